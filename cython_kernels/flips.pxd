@@ -1,0 +1,181 @@
+"""The Metropolis rule on words of 32 spins, given which of each spin's bonds are broken.
+
+A flip is accepted with probability 15/16 min(1, exp(-beta dE)). Without that factor a sweep in
+a fixed order is not ergodic on small lattices, on chains or at high temperature.
+"""
+from libc.stdint cimport int32_t, uint32_t, uint64_t
+
+from arithmetic cimport exp, minus_log
+from lanes cimport (
+    LANES, add_if, any_bit, as_bits, as_float, borrow, load, majority, pick, set_if_at_most,
+    set_if_below, sign_mask, splat, to_float, vf, vu, xor3,
+)
+from streams cimport PART, Key, philox, xoshiro
+
+
+cdef enum:
+    LIMB_BITS = 26  # a second limb holds this many more bits of a coefficient
+    MAX_AXES = 4
+    MAX_TERMS = 2 * MAX_AXES + 1  # of a site: bond 2a runs forward and 2a + 1 back; the field
+    PLANES = 7
+    DRAWS = PLANES + 2  # that `unit_flips` takes from its stream
+    EAGER = 15  # sixteenths
+
+
+cdef inline double acceptance(double beta, double unit, int k) noexcept nogil:
+    """The probability of a flip that costs 4 (k + 1) units."""
+    return EAGER / 16.0 * exp(-4 * (k + 1) * unit * beta)
+
+
+cdef inline void classify(const vu *broken, const int axes, vu *costs) noexcept nogil:
+    """For +-J bonds: costs[k] marks the spins whose flip costs at least 4 (k + 1) units."""
+    cdef vu ones = broken[0] ^ broken[1], twos = broken[0] & broken[1], fours = splat(0), carry
+    cdef vu at_most[MAX_AXES]
+    cdef int a
+    for a in range(1, axes):
+        carry = majority(ones, broken[2 * a], broken[2 * a + 1])
+        ones = xor3(ones, broken[2 * a], broken[2 * a + 1])
+        fours = fours | (twos & carry)
+        twos = twos ^ carry
+    at_most[0] = ~(fours | twos | ones)
+    at_most[1] = ~(fours | twos)
+    at_most[2] = ~(fours | (twos & ones))
+    at_most[3] = ~fours
+    for a in range(axes):
+        costs[a] = at_most[axes - 1 - a]
+
+
+cdef inline vu unit_descents(const vu *broken, const int axes) noexcept nogil:
+    """For +-J bonds: the spins whose flip lowers the energy."""
+    cdef vu kept[2 * MAX_AXES]
+    cdef vu gains[MAX_AXES]
+    cdef int k
+    for k in range(2 * axes):
+        kept[k] = ~broken[k]
+    classify(kept, axes, gains)
+    return gains[0]
+
+
+cdef struct Thresholds:
+    # Each class's acceptance as a binary fraction: PLANES bits, as masks, then 32 more.
+    uint32_t planes[PLANES][MAX_AXES]
+    uint32_t rest[MAX_AXES]  # less that of the class before
+
+
+cdef inline void set_thresholds(Thresholds *out, double beta, double unit,
+                                const int axes) noexcept nogil:
+    cdef uint64_t fraction, before = 0
+    cdef int k, j
+    for k in range(axes):
+        fraction = <uint64_t>(acceptance(beta, unit, k) * <double>(1ULL << (32 + PLANES)))
+        out.rest[k] = <uint32_t>(fraction - before)
+        before = fraction
+        for j in range(PLANES):
+            out.planes[j][k] = -<uint32_t>((fraction >> (32 + j)) & 1)
+
+
+cdef inline vu unit_flips(const vu *broken, const int axes, vu mask, const Thresholds *limits,
+                          vu *stream, Key key, vu place, vu walker) noexcept nogil:
+    """For +-J bonds: the spins of `mask` that flip, each on a uniform of its own.
+
+    All 32 uniforms of a word are compared with their thresholds at once, one bit plane a draw.
+    One in 128 then still ties, and takes a whole draw. The stream gives two such draws and
+    Philox any others, so what a word draws never depends on the words beside it.
+    """
+    cdef vu costs[MAX_AXES]
+    cdef vu extra[4]
+    cdef vu r, limit, flips = splat(0), idle = ~splat(0)
+    cdef int j, k
+    classify(broken, axes, costs)
+    cdef vu ties = costs[0] & mask
+    for j in range(PLANES):
+        r = xoshiro(stream)
+        limit = splat(limits.planes[j][0])
+        for k in range(1, axes):
+            limit = pick(costs[k], splat(limits.planes[j][k]), limit)
+        flips = borrow(r, limit, flips)
+        ties = ties & ~(r ^ limit)
+        if j < 4:
+            idle = idle & r
+    for j in range(DRAWS - PLANES):
+        break_tie(xoshiro(stream), costs, axes, limits, &ties, &flips)
+    while any_bit(ties):
+        key.purpose += 4 * PART
+        philox(key, place, walker, extra)
+        for j in range(4):
+            break_tie(extra[j], costs, axes, limits, &ties, &flips)
+    return pick(costs[0], flips, ~idle) & mask
+
+
+cdef inline void break_tie(vu r, const vu *costs, const int axes, const Thresholds *limits,
+                           vu *ties, vu *flips) noexcept nogil:
+    cdef vu first = ties[0] & (splat(0) - ties[0]), limit = splat(limits.rest[0])
+    cdef int k
+    for k in range(1, axes):
+        limit = add_if(limit, costs[k], first, splat(limits.rest[k]))
+    flips[0] = set_if_below(flips[0], r, limit, first)
+    ties[0] = ties[0] ^ first
+
+
+cdef inline vu shared_unit_flips(const vu *broken, const int axes, vu r,
+                                 const vu *limits) noexcept nogil:
+    """For +-J bonds: the spins that flip when each word has one uniform, r."""
+    cdef vu costs[MAX_AXES]
+    cdef int k
+    classify(broken, axes, costs)
+    cdef vu flips = set_if_below(splat(0), r, splat(<uint32_t>EAGER << 28), ~costs[0])
+    for k in range(1, axes):
+        flips = set_if_below(flips, r, limits[k - 1], ~costs[k])
+    return set_if_below(flips, r, limits[axes - 1], ~splat(0))
+
+
+cdef inline float warmth_of(double beta, double unit) noexcept nogil:
+    """Half the temperature, in the units of the coefficients."""
+    return <float>min(0.5 / (beta * unit), 1e30)
+
+
+cdef inline vf allowance(vu r, vf warmth) noexcept nogil:
+    """The greatest half cost that the uniform r accepts; NaN where it accepts none."""
+    cdef vf x = minus_log(r) - <float>0.064538521  # ln(16/15)
+    return as_float(as_bits(x * warmth) | sign_mask(as_bits(x)))
+
+
+cdef inline vf descent_allowance() noexcept nogil:
+    return to_float(splat(1)) * <float>-1e-30
+
+
+cdef inline vu coefficient(const void *table, Py_ssize_t i, const bint by_lane) noexcept nogil:
+    """Entry i of a table that holds a value for each lane, or one for all."""
+    if by_lane:
+        return load(<const uint32_t *>table + i * LANES)
+    return splat((<const uint32_t *>table)[i])
+
+
+cdef inline vu real_flip(vu flips, const vu *broken, const int terms, const int limbs, vu bit,
+                         const int32_t *weights, const bint by_lane, vf allowed) noexcept nogil:
+    """For real coefficients: set `bit` of `flips` where half its cost is at most `allowed`.
+
+    For each limb, `weights` holds twice the size of each term, then minus the sum of the sizes.
+    """
+    cdef vf gain[2]
+    cdef vu total
+    cdef int limb, k
+    for limb in range(limbs):
+        total = coefficient(weights, limb * (terms + 1) + terms, by_lane)
+        for k in range(terms):
+            total = add_if(total, broken[k], bit,
+                           coefficient(weights, limb * (terms + 1) + k, by_lane))
+        gain[limb] = to_float(total)
+    if limbs == 2:
+        gain[0] = gain[0] + gain[1] * <float>(1.0 / (1 << LIMB_BITS))
+    return set_if_at_most(flips, -allowed, gain[0], bit)
+
+
+cdef inline vu broken_weight(const vu *broken, const int terms, vu bit, const int32_t *weights,
+                             const bint by_lane) noexcept nogil:
+    """Twice the size of a spin's broken forward bonds and field: the even terms."""
+    cdef vu total = splat(0)
+    cdef int k
+    for k in range(0, terms, 2):
+        total = add_if(total, broken[k], bit, coefficient(weights, k, by_lane))
+    return total

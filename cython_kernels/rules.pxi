@@ -1,0 +1,193 @@
+# How temperatures move between sweeps.
+import numpy as np
+
+from libc.stdint cimport int8_t, int64_t, uint8_t, uint32_t
+from libc.string cimport memset
+
+from lanes cimport LANES, load, splat, store, vectors_for
+from streams cimport LEVEL, SWAP, exponentials, key_of
+
+
+cdef class Rule:
+    """Moves temperatures every `every` sweeps. This one leaves rung r at betas[r]."""
+    cdef readonly int64_t every
+    cdef readonly bint paused  # ends `advance` early
+    cdef bint reads_energy
+    cdef const double[::1] betas
+
+    def __init__(self, betas, every=1 << 60):
+        self.betas, self.every = betas, every
+
+    cdef void place(self, Walkers walkers, int64_t sweep) noexcept nogil:
+        """Set each slot's `beta` for the sweeps from `sweep` to the next move."""
+        cdef Py_ssize_t chain, rung
+        for chain in range(walkers.chains):
+            for rung in range(walkers.rungs):
+                walkers.beta[chain, rung] = self.betas[walkers.level[chain, rung]]
+
+    cdef int prepare(self, Walkers walkers, int64_t sweep) except -1 nogil:
+        """Change the walkers just before their energies are read for a move."""
+        return 0
+
+    cdef void move(self, Walkers walkers, int64_t sweep) noexcept nogil:
+        pass
+
+
+cdef class Schedule(Rule):
+    """Sweep number `first` + k runs at betas[k], and is recorded at level levels[k]."""
+    cdef int64_t first
+    cdef const int64_t[::1] levels
+
+    def __init__(self, betas, levels, first):
+        super().__init__(betas, 1)
+        self.levels, self.first = levels, first
+
+    cdef void place(self, Walkers walkers, int64_t sweep) noexcept nogil:
+        cdef Py_ssize_t chain
+        for chain in range(walkers.chains):
+            walkers.beta[chain, 0] = self.betas[sweep - self.first]
+            walkers.level[chain, 0] = self.levels[sweep - self.first]
+
+
+cdef enum:
+    # A walker's heading is 0 until it first reaches the hottest level.
+    COOLING = 1
+    WARMING = 2
+
+
+cdef class LadderRule(Rule):
+    """Counts the traffic on a ladder, in the arrays of a `Traffic`."""
+    cdef int64_t[:, ::1] moves  # [(tried, accepted), gap]
+    cdef int64_t[:, ::1] flow  # [(cooling, warming), level]
+    cdef int64_t[::1] trips  # [sample]
+    cdef uint8_t[:, :, ::1] heading  # [chain, rung, sample]
+
+    def __init__(self, betas, every, moves, flow, trips, heading):
+        super().__init__(betas, every)
+        self.reads_energy = True
+        self.moves, self.flow, self.trips, self.heading = moves, flow, trips, heading
+
+    cdef void follow(self, uint8_t *heading, Py_ssize_t n, Py_ssize_t level) noexcept nogil:
+        """Note that the walkers of one slot are at `level`."""
+        cdef int64_t *trips = &self.trips[0]
+        cdef uint32_t cooling = 0, warming = 0
+        cdef Py_ssize_t s
+        if level == self.betas.shape[0] - 1:
+            for s in range(n):
+                trips[s] += heading[s] == WARMING
+                heading[s] = COOLING
+        elif level == 0:
+            for s in range(n):
+                heading[s] = WARMING if heading[s] else 0
+        for s in range(n):
+            cooling += heading[s] & 1
+            warming += heading[s] >> 1
+        self.flow[0, level] += cooling
+        self.flow[1, level] += warming
+
+
+cdef class LevelWalk(LadderRule):
+    """Simulated tempering: each chain's one walker steps along the ladder.
+
+    It keeps its direction until a step is rejected (Sakai and Hukushima, 2016) or, if
+    `reversible`, tosses a coin for it (Geyer and Thompson, 1995).
+    """
+    cdef const double[::1] weights
+    cdef int8_t[::1] direction  # [chain]
+    cdef bint reversible
+    cdef public int64_t pause_from  # from this sweep on, pause when chain 0 is at the cold end
+
+    def __init__(self, betas, every, weights, direction, reversible, **traffic):
+        super().__init__(betas, every, **traffic)
+        self.weights, self.direction, self.reversible = weights, direction, reversible
+
+    cdef void move(self, Walkers walkers, int64_t sweep) noexcept nogil:
+        cdef float noise[4 * LANES]
+        cdef Py_ssize_t chain, i, old, new, top = self.betas.shape[0] - 1
+        cdef double odds
+        cdef bint accepted
+        for chain in range(walkers.chains):
+            i = chain % LANES
+            if i == 0:
+                exponentials(key_of(walkers.seed, sweep, LEVEL), splat(0), places_from(chain),
+                             noise)
+            old = walkers.level[chain, 0]
+            if self.reversible:
+                self.direction[chain] = (
+                    1 if old == 0 else -1 if old == top else 1 - 2 * (noise[LANES + i] > LN2))
+            new = old + self.direction[chain]
+            accepted = False
+            if 0 <= new <= top:
+                odds = (self.weights[new] - self.weights[old]
+                        - (self.betas[new] - self.betas[old]) * walkers.energy[chain, 0, 0])
+                if self.reversible:  # an end has one way to go, and the other levels two
+                    odds += LN2 * ((new == 0 or new == top) - (old == 0 or old == top))
+                accepted = odds + noise[i] >= 0
+                self.moves[0, min(old, new)] += 1
+                self.moves[1, min(old, new)] += accepted
+            if accepted:
+                walkers.level[chain, 0] = new
+            else:
+                self.direction[chain] *= -1
+            self.follow(&self.heading[chain, 0, 0], 1, walkers.level[chain, 0])
+        self.paused = sweep >= self.pause_from and walkers.level[0, 0] == 0
+
+
+cdef double LN2 = 0.6931471805599453
+
+
+cdef class Swaps(LadderRule):
+    """Parallel tempering: even and odd pairs of levels swap in turn (Okabe et al., 2001)."""
+    cdef bint mixing
+    cdef uint8_t[:, :, ::1] swapped  # [chain, rung, sample]
+    cdef float[:, ::1] noise  # [one of four pairs, sample]
+
+    def __init__(self, betas, every, mixing, **traffic):
+        super().__init__(betas, every, **traffic)
+        self.mixing = mixing
+        self.swapped = np.zeros_like(self.heading)
+        self.noise = np.zeros((4, self.heading.shape[2] + LANES), np.float32)
+
+    cdef int prepare(self, Walkers walkers, int64_t sweep) except -1 nogil:
+        return walkers.mix(sweep) if self.mixing else 0
+
+    cdef void move(self, Walkers walkers, int64_t sweep) noexcept nogil:
+        cdef Py_ssize_t chain, rung, n = walkers.samples
+        memset(&self.swapped[0, 0, 0], 0, walkers.chains * walkers.rungs * n)
+        for chain in range(walkers.chains):
+            for rung in range(sweep // self.every & 1, walkers.rungs - 1, 2):
+                if rung % 8 < 2:
+                    self.draw(walkers, sweep, chain * walkers.rungs + rung)
+                self.swap_pair(walkers, chain, rung, &self.noise[rung % 8 // 2, 0])
+            for rung in range(walkers.rungs):
+                self.follow(&self.heading[chain, rung, 0], n, rung)
+        walkers.exchange(&self.swapped[0, 0, 0])
+
+    cdef void draw(self, Walkers walkers, int64_t sweep, uint32_t slot) noexcept nogil:
+        cdef float noise[4 * LANES]
+        cdef Py_ssize_t vector, s, k
+        for vector in range(vectors_for(walkers.samples)):
+            s = vector * LANES
+            exponentials(key_of(walkers.seed, sweep, SWAP), places_from(walkers.first_sample + s),
+                         splat(slot), noise)
+            for k in range(4):
+                store(&self.noise[k, s], load(noise + k * LANES))
+
+    cdef void swap_pair(self, Walkers walkers, Py_ssize_t chain, Py_ssize_t rung,
+                        const float *noise) noexcept nogil:
+        cdef Py_ssize_t s, n = walkers.samples
+        cdef const double *energy = &walkers.energy[chain, rung, 0]
+        cdef uint8_t *heading = &self.heading[chain, rung, 0]
+        cdef uint8_t *swapped = &self.swapped[chain, rung, 0]
+        cdef double step = self.betas[rung] - self.betas[rung + 1]
+        cdef uint32_t accepted = 0
+        cdef uint8_t change
+        for s in range(n):
+            swapped[s] = step * (energy[s] - energy[n + s]) + noise[s] >= 0
+        for s in range(n):
+            accepted += swapped[s]
+            change = (heading[s] ^ heading[n + s]) & -swapped[s]
+            heading[s] ^= change
+            heading[n + s] ^= change
+        self.moves[0, rung] += n
+        self.moves[1, rung] += accepted

@@ -1,0 +1,5 @@
+import sys
+
+from pytemper.cli import main
+
+sys.exit(main())

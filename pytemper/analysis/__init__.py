@@ -1,0 +1,1 @@
+"""Error bars, checks of equilibrium, reweighting, scaling, reports and plots. Reads results only."""

@@ -1,0 +1,98 @@
+"""Checks that a run reached equilibrium and mixed. Each failure is a `Doubt`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytemper.analysis.errors import student_limit
+from pytemper.analysis.measurements import Estimate, Measurements
+
+# Tests run at every level on several observables, so a single one must rarely fail by chance.
+SIGMAS = 4.0
+FEWEST_BINS = 8
+FEWEST_INDEPENDENT_BINS = 8
+FEWEST_ROUND_TRIPS = 5
+WATCHED = ("energy", "magnetization", "q2", "q4", "link_overlap")
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A reason not to trust the numbers at some levels."""
+
+    check: str
+    message: str
+    levels: NDArray[np.bool_]
+    samples: list[int] = field(default_factory=list)
+
+
+def _everywhere(data: Measurements) -> NDArray[np.bool_]:
+    return np.ones(len(data.temperatures), bool)
+
+
+def doubts(
+    data: Measurements,
+    estimates: dict[str, Estimate],
+    trips: NDArray[np.int64] | None,
+    links_per_site: float | None,
+) -> list[Doubt]:
+    """`trips` are each sample's, on a ladder; `links_per_site`, where the identity holds."""
+    if len(data.counts) < FEWEST_BINS:
+        return [Doubt("measurements", "too few measurements to judge", _everywhere(data))]
+    found = list(_drift(data, estimates))
+    if data.samples == 1:
+        found += _memory(data, estimates, on_ladder=trips is not None)
+    if trips is not None and (slow := np.flatnonzero(trips < FEWEST_ROUND_TRIPS)).size:
+        who = f"{slow.size} of {data.samples} samples" if data.samples > 1 else "the run"
+        message = f"{who} made fewer than {FEWEST_ROUND_TRIPS} round trips"
+        found.append(Doubt("round_trips", message, _everywhere(data), slow.tolist()))
+    if links_per_site and data.samples > 1 and "link_overlap" in estimates:
+        gap = link_identity(data.after_burn_in(), links_per_site)
+        message = "the energy and the link overlap break the identity of Gaussian couplings"
+        found.append(Doubt("link_overlap", message, _significant(gap)))
+    return [doubt for doubt in found if doubt.levels.any()]
+
+
+def _significant(gap: Estimate) -> NDArray[np.bool_]:
+    return np.abs(gap.mean) > student_limit(SIGMAS, len(gap.left_out)) * gap.error + 1e-12
+
+
+def _drift(data: Measurements, estimates: dict[str, Estimate]) -> Iterator[Doubt]:
+    """The last logarithmic bin must agree with the one before."""
+    (_, early), (_, late) = data.logarithmic_bins()[-2:]
+    before, after = early.by_sample(), late.by_sample()
+    drifting = {}
+    for name in filter(estimates.__contains__, WATCHED):
+        change = after[name] - before[name]
+        if data.samples > 1:
+            drifting[name] = _significant(data.disorder_average({"change": change})["change"])
+        else:
+            sizes = len(early.counts), len(late.counts)
+            error = estimates[name].error * sum(sizes) / np.sqrt(sizes[0] * sizes[1])
+            drifting[name] = np.abs(change[:, 0]) > SIGMAS * error + 1e-12
+    names = ", ".join(name for name, levels in drifting.items() if levels.any())
+    message = f"the last two logarithmic bins disagree in {names}"
+    yield Doubt("logarithmic_bins", message, np.any(list(drifting.values()), 0))
+
+
+def _memory(data: Measurements, estimates: dict[str, Estimate], on_ladder: bool) -> Iterator[Doubt]:
+    """One sample's error bars need a run of many autocorrelation times."""
+    unseen = ~np.isfinite(estimates["energy"].error)
+    yield Doubt("measurements", "the walker was seldom or never here", unseen)
+    fewest = np.min([estimates[name].independent for name in WATCHED if name in estimates], 0)
+    message = "the run is too few autocorrelation times long for its error bars"
+    yield Doubt("autocorrelation", message, fewest < FEWEST_INDEPENDENT_BINS)
+    if not on_ladder:
+        frozen = estimates["energy"].error < 1e-14 * np.abs(estimates["energy"].mean)
+        yield Doubt("frozen", "the energy never changed, so the walker may be trapped", frozen)
+
+
+def link_identity(data: Measurements, links_per_site: float) -> Estimate:
+    """e + (links/site) (1 - q_link) / T, whose disorder average is 0 in equilibrium.
+
+    For Gaussian couplings of mean 0 and variance 1 (Katzgraber, Palassini and Young, 2001).
+    """
+    values = data.by_sample()
+    gap = links_per_site * (1 - values["link_overlap"]) / data.temperatures[:, None]
+    return data.disorder_average({"gap": gap + values["energy"]})["gap"]

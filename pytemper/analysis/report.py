@@ -1,0 +1,209 @@
+"""Results as text and as CSV."""
+
+import csv
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, TextIO
+
+import numpy as np
+
+from pytemper.analysis.equilibration import Doubt
+from pytemper.result import Result, Study
+
+TABLES = ("observables", "samples", "overlaps", "crossings")
+HEADINGS = {
+    "energy": "energy",
+    "specific_heat": "specific heat",
+    "magnetization": "|m|",
+    "free_energy": "beta F",
+    "q2": "q2",
+    "u4": "U4",
+    "xi_over_l": "xi/L",
+    "link_overlap": "link overlap",
+}
+ALGORITHMS = {
+    "metropolis": "Metropolis",
+    "annealing": "simulated annealing",
+    "simulated-tempering": "simulated tempering",
+    "parallel-tempering": "parallel tempering",
+    "reheating": "reheating with merges",
+}
+COUPLINGS = {"ferro": "ferromagnetic", "bimodal": "+-J", "gaussian": "Gaussian"}
+MOST_NAMED = 12
+
+
+def runs_of(found: Result | Study) -> dict[str, Result]:
+    return found.runs if isinstance(found, Study) else {"run": found}
+
+
+def algorithm(result: Result) -> str:
+    return ALGORITHMS[result.job["method"]["kind"]]
+
+
+def model_name(result: Result) -> str:
+    model = result.job["model"]
+    couplings = COUPLINGS.get(str(model["couplings"]), "given")
+    name = f"{' x '.join(map(str, model['shape']))} lattice, {couplings} couplings"
+    name += ", in a field" if model["field"] or model["random_field"] else ""
+    return name + (f", {result.samples:,} samples" if result.samples > 1 else "")
+
+
+def with_error(mean: float, error: float) -> str:
+    """Such as -1.2345(67)."""
+    if not math.isfinite(mean):
+        return "-"
+    if not 1e-12 < error < 10:
+        return f"{mean + 0:.6g}" + ("" if error < 10 else f"({error:.0f})".replace("inf", "?"))
+    digits = 1 - math.floor(math.log10(error))
+    return f"{mean:.{digits}f}({error * 10**digits:.0f})"
+
+
+def _aligned(rows: Sequence[Sequence[str]], left: int = 0) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    sides = [str.ljust if i < left else str.rjust for i in range(len(widths))]
+    return [
+        "  ".join(side(*cell) for side, *cell in zip(sides, row, widths, strict=True)).rstrip()  # type: ignore[arg-type]
+        for row in rows
+    ]
+
+
+def _per_spin(result: Result) -> float:
+    return float(np.mean(result.best_energy)) / math.prod(result.job["model"]["shape"])
+
+
+def _verdict(result: Result) -> str:
+    if not result.started:
+        return "not started"
+    state = "" if result.finished else "unfinished; "
+    if result.is_search:
+        return f"{state}a search"
+    trips = f", {result.round_trips:,} round trips" if len(result.acceptance) else ""
+    return state + ("equilibrated" if result.equilibrated else "NOT equilibrated") + trips
+
+
+def _some(items: Sequence[str]) -> str:
+    more = f" and {len(items) - MOST_NAMED} more" if len(items) > MOST_NAMED else ""
+    return ", ".join(items[:MOST_NAMED]) + more
+
+
+def _warning(result: Result, doubt: Doubt) -> str:
+    levels = [f"{t:.4g}" for t in result.temperatures[doubt.levels]]
+    where = "every T" if doubt.levels.all() and len(levels) > 1 else f"T = {_some(levels)}"
+    named = result.samples > 1 and doubt.samples
+    which = f" (samples {_some(list(map(str, doubt.samples)))})" if named else ""
+    return f"! At {where}: {doubt.message}{which}."
+
+
+def _levels(result: Result) -> list[str]:
+    columns = {"T": [f"{t:.4f}" if 0.1 <= t < 1e4 else f"{t:.4g}" for t in result.temperatures]}
+    for name in filter(result.estimates.__contains__, HEADINGS):
+        columns[HEADINGS[name]] = list(map(with_error, result.mean(name), result.error(name)))
+    if len(result.acceptance):
+        columns["occupancy"] = [f"{share:.4f}" for share in result.occupancy]
+        columns["acceptance"] = [*(f"{share:.3f}" for share in result.acceptance), ""]
+    columns[""] = ["" if ok or result.is_search else "!" for ok in result.trusted]
+    return _aligned([list(columns), *zip(*columns.values(), strict=True)])
+
+
+def _run_lines(result: Result) -> Iterator[str]:
+    job = result.job
+    yield f"{model_name(result)}; {algorithm(result)}, seed {result.seed}"
+    planned = f" of {job['sweeps']:,}" if job["sweeps"] and not result.finished else ""
+    tuning = f" ({job['tune_sweeps']:,} to tune)" if job["tune_sweeps"] else ""
+    yield f"{result.sweeps:,}{planned} sweeps{tuning}; {_verdict(result)}"
+    if not result.started:
+        return
+    machine = result.summary()["machine"]
+    grid = " x ".join(map(str, machine.get("process_grid", [1])))
+    cut = f", cut {grid}" if machine["ranks_used"] > machine.get("teams", math.inf) else ""
+    yield (
+        f"{machine['seconds']:,.1f} s on {machine['ranks_used']} of {machine['ranks']} ranks "
+        f"({machine['layout']}{cut}), {machine['instruction_set']} kernels"
+    )
+    best = f"{result.best_energy:.12g}, " if result.samples == 1 else "on average "
+    yield f"Best energy {best}{_per_spin(result):.6f} per spin; {len(result.minima_sweeps)} quenches"
+    if result.estimates and not result.tuning:
+        yield ""
+        yield from _levels(result)
+        if result.is_search:
+            yield "These are averages while cooling, not in equilibrium."
+    yield from (_warning(result, doubt) for doubt in result.doubts)
+    if result.doubts:
+        yield "! Do not trust the marked rows. Running the job with more sweeps extends it."
+
+
+def _comparison(study: Study) -> Iterator[str]:
+    models = {model_name(result) for result in study.runs.values()}
+    rows = [["run", "algorithm", "state", "sweeps", "best energy", "per spin"]]
+    for name, result in study.runs.items():
+        best = ["", ""]
+        if result.started:
+            best = [f"{np.mean(result.best_energy):.8g}", f"{_per_spin(result):.5f}"]
+        rows.append([name, algorithm(result), _verdict(result), f"{result.sweeps:,}", *best])
+    yield from sorted(models) if len(models) == 1 else ()
+    yield from _aligned(rows, left=3)
+    for crossing in study.crossings():
+        where = "do not cross on the ladder"
+        if crossing["temperature"] is not None:
+            where = f"cross at T = {with_error(crossing['temperature'], crossing['error'])}"
+        doubt = "" if crossing["equilibrated"] else " ! not equilibrated"
+        sizes = " and ".join(map(str, crossing["sizes"]))
+        yield f"{HEADINGS[crossing['observable']]} of L = {sizes} {where}{doubt}"
+
+
+def text(found: Result | Study, brief: bool = False) -> str:
+    """Progress and results. If `brief`, several runs get only their comparison."""
+    if isinstance(found, Result):
+        return "\n".join(_run_lines(found))
+    runs = () if brief else found.runs.items()
+    parts = [itertools.chain([f"== {name} =="], _run_lines(result)) for name, result in runs]
+    return "\n\n".join("\n".join(lines) for lines in (*parts, _comparison(found)))
+
+
+def _rows(result: Result, table: str) -> Iterable[dict[str, Any]]:
+    temperatures = result.temperatures
+    if table == "observables":
+        columns = {"temperature": temperatures, "trusted": result.trusted}
+        for name, estimate in result.estimates.items():
+            columns |= {name: estimate.mean, f"{name}_error": estimate.error}
+        columns |= {"occupancy": result.occupancy, "acceptance": result.acceptance}
+    elif table == "samples" and result.started:
+        values = result.by_sample() if result.estimates else {}
+        levels = len(temperatures) or 1
+        columns = {"sample": np.arange(result.samples).repeat(levels)}
+        columns["best_energy"] = np.repeat(result.best_energy, levels)
+        columns["round_trips"] = result.sample_round_trips.repeat(levels)
+        columns["temperature"] = np.tile(temperatures, result.samples)
+        columns |= {name: value.T.ravel() for name, value in values.items()}
+    elif table == "overlaps" and "q2" in result.estimates:
+        q, density, error = result.overlap_distribution()
+        columns = {"temperature": temperatures.repeat(len(q)), "q": np.tile(q, len(temperatures))}
+        columns |= {"density": density.ravel(), "density_error": error.ravel()}
+    else:
+        return []
+    lists = [column.tolist() for column in columns.values()]
+    return (dict(zip(columns, row, strict=True)) for row in itertools.zip_longest(*lists))
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a name that looks like a formula."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+
+
+def write_csv(found: Result | Study, table: str, stream: TextIO) -> None:
+    runs = runs_of(found)
+    rows = [
+        {"run": _as_text(name), "size": max(result.job["model"]["shape"]), **row}
+        for name, result in runs.items()
+        for row in _rows(result, table)
+    ]
+    for crossing in Study(runs).crossings() if table == "crossings" else ():
+        del crossing["runs"]
+        rows.append(dict(zip(("small", "large"), crossing.pop("sizes"), strict=True)) | crossing)
+    if not rows:
+        raise ValueError(f"these runs have no table of {table}")
+    names = dict.fromkeys(name for row in rows for name in row)
+    writer = csv.DictWriter(stream, names, lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)

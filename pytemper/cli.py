@@ -1,0 +1,116 @@
+"""The command line. Exit status: 0 finished, 2 bad input, 75 stopped early, 1 anything else."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import NoReturn
+
+from pytemper import jobfile
+from pytemper.analysis import report
+from pytemper.api import load
+from pytemper.parallel.world import World
+from pytemper.runner import execute
+
+FINISHED, FAILED, BAD_INPUT, STOPPED = 0, 1, 2, 75
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message}; see {self.prog} --help")
+
+
+def _parser() -> argparse.ArgumentParser:
+    about = "Tempering Monte Carlo. With no command, runs the 1992 experiment into pytemper.h5."
+    parser = _Parser(prog="pytemper", description=about)
+    parser.add_argument("--version", action="version", version=version("pytemper"))
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
+
+    run = commands.add_parser("run", help="run a job file, or carry on with it")
+    run.add_argument("job", type=Path, metavar="JOB.toml")
+    run.add_argument("-o", "--output", type=Path, metavar="OUT.h5", help="default: JOB.h5, here")
+    run.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a key")
+    run.add_argument("--time-limit", type=float, metavar="S", help="stop after S seconds")
+    run.add_argument("--checkpoint-every", type=float, metavar="S", help="default: 60 seconds")
+    run.set_defaults(command=_run)
+
+    show = commands.add_parser("report", help="print a file's progress and results")
+    show.add_argument("file", type=Path, metavar="OUT.h5")
+    show.add_argument("--run", metavar="NAME", help="only this run of several")
+    forms = show.add_mutually_exclusive_group()
+    forms.add_argument("--json", action="store_true", help="print the summary as JSON")
+    forms.add_argument(
+        "--csv", nargs="?", const="observables", choices=report.TABLES, help="print a table as CSV"
+    )
+    show.set_defaults(command=_report)
+
+    plot = commands.add_parser("plot", help="draw the pictures that suit the runs")
+    plot.add_argument("files", type=Path, nargs="+", metavar="OUT.h5")
+    plot.add_argument("-o", "--output", type=Path, metavar="PICTURE", help="default: OUT.png")
+    plot.set_defaults(command=_plot)
+    return parser
+
+
+def _run(arguments: argparse.Namespace, world: World) -> int:
+    limits = {key: getattr(arguments, key) for key in ("time_limit", "checkpoint_every")}
+    settings = [*map(jobfile.parse_setting, arguments.set)]
+    settings.append({key: value for key, value in limits.items() if value is not None})
+    jobs, named = world.together(lambda: jobfile.read_jobs(arguments.job, settings))
+    output = arguments.output or named or Path(f"{arguments.job.stem}.h5")
+    results = execute(jobs, output, world, verbose=True)
+    finished = all(result.finished for result in results.values())
+
+    def conclude() -> None:
+        if world.rank == 0:
+            print(report.text(load(output), brief=len(jobs) > 1))
+            again = "" if finished else " Stopped early: the same command carries on."
+            print(f"\nSaved in {output}.{again}", flush=True)
+
+    # A launcher may kill the other ranks as soon as one exits with 75.
+    try:
+        conclude()
+    finally:
+        world.doze()
+    return FINISHED if finished else STOPPED
+
+
+def _report(arguments: argparse.Namespace, world: World) -> int:
+    if world.rank == 0:
+        found = load(arguments.file, arguments.run)
+        if arguments.csv:
+            report.write_csv(found, arguments.csv, sys.stdout)
+        else:
+            print(json.dumps(found.summary(), indent=1) if arguments.json else report.text(found))
+    return FINISHED
+
+
+def _plot(arguments: argparse.Namespace, world: World) -> int:
+    if world.rank == 0:
+        from pytemper.analysis import plots
+
+        picture = arguments.output or arguments.files[0].with_suffix(".png")
+        plots.save({str(path): load(path) for path in arguments.files}, picture)
+        print(f"Saved in {picture}.")
+    return FINISHED
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    world = World()
+    try:
+        world = World.of()
+        arguments = _parser().parse_args(words or ["run", str(jobfile.BUILT_IN), "-opytemper.h5"])
+        return arguments.command(arguments, world)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    except (ValueError, OSError) as error:
+        if world.rank == 0:
+            print(f"pytemper: {error}", file=sys.stderr, flush=True)
+        return BAD_INPUT if isinstance(error, ValueError) else FAILED
+    except Exception as error:
+        world.abort_unless_shared(error)
+        raise

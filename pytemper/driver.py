@@ -1,0 +1,86 @@
+"""The one loop that advances, checkpoints and stops a run."""
+
+import contextlib
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from pytemper.job import Job
+from pytemper.methods.base import NEVER, Sampler
+from pytemper.progress import Progress
+
+# The ranks compare clocks and signals about this often. Results never depend on it.
+STRETCH_SECONDS = 0.1
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
+
+
+class Alarm:
+    """When a job began, and whether it has been asked to stop."""
+
+    def __init__(self) -> None:
+        self.began = time.monotonic()
+        self.raised = False
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        def note(*_: object) -> None:
+            self.raised = True
+
+        in_main_thread = threading.current_thread() is threading.main_thread()
+        with contextlib.ExitStack() as stack:
+            for number in STOP_SIGNALS:
+                if in_main_thread and signal.getsignal(number) is not None:
+                    stack.callback(signal.signal, number, signal.signal(number, note))
+            yield
+
+
+@dataclass
+class Status:
+    finished: bool = False
+    seconds: float = 0.0  # spent on the run, over all its starts
+
+
+def drive(
+    job: Job,
+    sampler: Sampler,
+    status: Status,
+    alarm: Alarm,
+    began: float,
+    checkpoint: Callable[[], None],
+    progress: Progress,
+) -> None:
+    """Run, from the time `began`, until finished, out of time or signalled."""
+    end, spent = sampler.plan.sweeps or NEVER, status.seconds
+    # A time budget belongs to its run; a limit on wall time, to the whole job.
+    deadline = math.inf if job.time_limit is None else job.time_limit
+    deadline += began - spent if job.timed else alarm.began
+    saved, write_time, pace, stretch = time.monotonic(), 0.0, 0.0, 0
+    event = sampler.sweep > 0 and status.finished
+    while True:
+        # Every decision comes from numbers that all ranks share.
+        now = time.monotonic()
+        shared = np.array([now + write_time - deadline, now - saved, pace, alarm.raised])
+        sampler.world.greatest(shared)
+        overtime, unsaved, pace, signalled = shared.tolist()
+        status.seconds = spent + now - began
+        reached = event and job.target is not None and sampler.walkers.reached(job.target)
+        status.finished = sampler.sweep >= end or reached or (job.timed and overtime >= 0)
+        progress.show(sampler, status.seconds)
+        if status.finished or signalled or overtime >= 0:
+            return
+        if unsaved >= job.checkpoint_every and stretch:
+            checkpoint()
+            saved = time.monotonic()
+            write_time, now = saved - now, saved
+        seconds = min(STRETCH_SECONDS, -overtime, max(job.checkpoint_every, 1e-3))
+        stretch = max(1, min(4 * stretch, int(seconds / max(pace, 1e-9))))
+        start, walkers = sampler.sweep, sampler.walkers
+        event = sampler.advance(min(end, start + stretch))
+        pace = (time.monotonic() - now) / (sampler.sweep - start)
+        if sampler.walkers is not walkers:
+            stretch = 1

@@ -1,0 +1,116 @@
+"""Simulated annealing (Kirkpatrick, Gelatt and Vecchi, 1983)."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from pytemper import checks
+from pytemper.kernels import compiled
+from pytemper.methods import spacing
+from pytemper.methods.base import Method, Plan, Sampler
+from pytemper.methods.records import STAGE_BINS, Records, betas_of
+from pytemper.methods.spacing import Floats
+from pytemper.models.base import Model, Walkers
+from pytemper.parallel.world import World
+from pytemper.storage.tree import Tree
+
+STEPS = 128
+ENSEMBLE_LEVELS = 32
+
+
+class Cooling:
+    """`sweeps` sweeps from `start`, shared equally by `steps` and recorded at `levels` levels."""
+
+    def __init__(self, steps: Floats, sweeps: int, levels: int, start: int = 0) -> None:
+        self.steps, self.sweeps, self.levels, self.start = steps, sweeps, levels, start
+
+    def records(self, walkers: Walkers, every: int) -> Records:
+        """Level 0 is the last; a level's temperature is the mean of its steps."""
+        level = np.arange(len(self.steps)) * self.levels // len(self.steps)
+        temperatures = np.bincount(level, self.steps) / np.bincount(level)
+        return Records(walkers, temperatures[::-1], every, stage=self.sweeps // self.levels)
+
+    def rule(self, sweep: int, stop: int) -> Any:
+        whole, part = divmod((sweep - self.start) * len(self.steps), self.sweeps)
+        step = whole + (part + np.arange(stop - sweep) * len(self.steps)) // self.sweeps
+        level = self.levels - 1 - step * self.levels // len(self.steps)
+        return compiled.Schedule(betas_of(self.steps[step]), level, sweep)
+
+
+@dataclass(frozen=True, eq=False)
+class Annealing(Method):
+    """Cool from `t_max` to `t_min` in 128 steps, then quench. A search: it claims no equilibrium.
+
+    `schedule` is "geometric", "linear" (in T), or the temperatures to go through, which share
+    the sweeps equally. Only the last two can reach T = 0.
+    """
+
+    kind: ClassVar[str] = "annealing"
+    searches: ClassVar[bool] = True
+    extendable: ClassVar[bool] = False
+
+    t_min: float | None = None
+    t_max: float | None = None
+    schedule: Any = "geometric"
+
+    def __post_init__(self) -> None:
+        checks.settle(self, t_min=checks.not_negative, t_max=checks.positive, schedule=_check)
+        spacing.check_range(self.t_min, self.t_max, may_meet=True)
+        if not isinstance(self.schedule, str):
+            if self.t_min is not None or self.t_max is not None:
+                raise ValueError("give either a schedule of temperatures or t_min and t_max")
+        elif self.t_min == 0 and self.schedule == "geometric":
+            raise ValueError('a geometric schedule cannot reach t_min = 0: use schedule="linear"')
+
+    def settled(self, model: Model) -> Self:
+        if not isinstance(self.schedule, str):
+            return self
+        ends = spacing.settle_range(self.t_min, self.t_max, model.scales.frozen, model.scales.hot)
+        return replace(self, t_min=ends[0], t_max=ends[1])
+
+    def measure_every(self, model: Model, sweeps: int) -> int:
+        return min(max(sweeps // (STAGE_BINS * STEPS), 1), max(16, model.measure_every))
+
+    def steps(self, sweeps: int) -> Floats:
+        if not isinstance(self.schedule, str):
+            if len(self.schedule) > sweeps:
+                raise ValueError(f"schedule has {len(self.schedule)} steps for {sweeps} sweeps")
+            return self.schedule
+        space: Any = spacing.geometric if self.schedule == "geometric" else np.linspace
+        return space(self.t_max, self.t_min, min(STEPS, sweeps))
+
+    def sampler(self, plan: Plan, world: World) -> Sampler:
+        return _Sampler(plan, world)
+
+
+def _check(name: str, value: Any) -> Any:
+    if isinstance(value, str):
+        return checks.choice(name, value, ("geometric", "linear"))
+    steps = checks.array(name, value)
+    if steps.ndim != 1 or not steps.size:
+        raise ValueError(f"{name} must be a list of temperatures")
+    checks.not_negative(f"each temperature of {name}", steps.min().item())
+    return steps
+
+
+class _Sampler(Sampler):
+    def __init__(self, plan: Plan, world: World) -> None:
+        super().__init__(plan, world)
+        assert plan.sweeps is not None
+        steps = plan.method.steps(plan.sweeps)
+        levels = min(len(steps), STEPS if plan.model.samples == 1 else ENSEMBLE_LEVELS)
+        self.cooling = Cooling(steps, plan.sweeps, levels)
+
+    def build(self, saved: Tree | None) -> None:
+        self.walkers = self.plan.model.walkers(self.plan.method.request(self.plan), self.world)
+        self.records = self.cooling.records(self.walkers, self.plan.measure_every)
+
+    def rule(self, stop: int) -> Any:
+        return self.cooling.rule(self.sweep, stop)
+
+    def next_event(self) -> int:
+        return self.cooling.sweeps
+
+    def on_event(self) -> None:
+        self.quench()

@@ -1,0 +1,199 @@
+"""What the ladder methods share: their options, their traffic counts and the course of tuning.
+
+A run has three parts. A survey cools one walker across the range, and its mean energies give the
+number and spacing of the levels. Rounds of the method itself then refine the ladder. At
+`tune_sweeps` it freezes, and measurement begins.
+"""
+
+import math
+from abc import abstractmethod
+from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from pytemper import checks
+from pytemper.methods import spacing
+from pytemper.methods.annealing import Cooling
+from pytemper.methods.base import NEVER, Method, Plan, Sampler
+from pytemper.methods.records import STAGE_BINS, Records
+from pytemper.methods.spacing import Floats
+from pytemper.models.base import Model, Walkers
+from pytemper.parallel.world import World
+from pytemper.storage.tree import Tree
+
+MOST_LEVELS = 2**16
+SURVEY_LEVELS = 32
+SURVEY_SHARE = 8  # of the tuning, one part in this many
+
+
+@dataclass(frozen=True)
+class LadderMethod(Method):
+    """Options of a ladder from `t_min` to `t_max`.
+
+    Its length and spacing are tuned; with `levels`, its spacing alone; `temperatures` are kept.
+    """
+
+    # The wanted step between levels, in standard deviations of beta times the energy.
+    step: ClassVar[float]
+
+    t_min: float | None = None
+    t_max: float | None = None
+    _: KW_ONLY
+    levels: int | None = None
+    temperatures: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        checks.settle(
+            self,
+            t_min=checks.positive,
+            t_max=checks.positive,
+            levels=partial(checks.whole, low=2, high=MOST_LEVELS),
+            temperatures=_check_temperatures,
+        )
+        spacing.check_range(self.t_min, self.t_max)
+        if given := self.temperatures:
+            for name, value in (("t_min", given[0]), ("t_max", given[-1]), ("levels", len(given))):
+                if getattr(self, name) not in (None, value):
+                    raise ValueError(f"{name} is {getattr(self, name)}, but temperatures give {value}")
+                object.__setattr__(self, name, value)
+
+    def settled(self, model: Model) -> Self:
+        ends = spacing.settle_range(self.t_min, self.t_max, model.scales.glassy, model.scales.hot)
+        return replace(self, t_min=ends[0], t_max=ends[1])
+
+    def levels_for(self, length: float) -> int:
+        """The number of levels for a ladder of this thermodynamic length."""
+        return self.levels or min(max(math.ceil(length / self.step) + 1, 4), MOST_LEVELS)
+
+    def likely_levels(self, model: Model) -> int:
+        """Before any sweep: a generous guess, as if the energy never froze above `glassy`."""
+        assert self.t_min is not None
+        assert self.t_max is not None
+        coldest = max(self.t_min, min(model.scales.glassy, self.t_max / 1.5))
+        return self.levels_for(model.scales.energy_spread * (1 / coldest - 1 / self.t_max))
+
+
+def _check_temperatures(name: str, value: Any) -> tuple[float, ...]:
+    given = sorted(checks.positive(f"each of {name}", t) for t in checks.items(name, value))
+    if not 2 <= len(given) <= MOST_LEVELS:
+        raise ValueError(f"{name} must have 2 to {MOST_LEVELS:,} values, not {len(given)}")
+    if len(set(given)) < len(given):
+        raise ValueError(f"{name} must all differ")
+    return tuple(given)
+
+
+class Traffic:
+    """Counts of the moves along a ladder, kept by `LadderRule` in rules.pxi."""
+
+    def __init__(self, walkers: Walkers, levels: int) -> None:
+        self.spread, samples = walkers.spread, len(walkers.spread.samples)
+        self.moves = np.zeros((2, levels - 1), np.int64)
+        self.flow = np.zeros((2, levels), np.int64)
+        self.trips = np.zeros(samples, np.int64)
+        self.heading = np.zeros((walkers.chains, walkers.rungs, samples), np.uint8)
+
+    def arrays(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("moves", "flow", "trips", "heading")}
+
+    def save(self) -> Tree:
+        return {
+            "moves": self.spread.add(self.moves),
+            "flow": self.spread.add(self.flow),
+            "trips": self.spread.collect(self.trips),
+            "heading": self.spread.collect(self.heading),
+        }
+
+    def restore(self, tree: Tree) -> None:
+        if self.spread.samples.start == 0:
+            self.moves[:], self.flow[:] = tree["moves"], tree["flow"]
+        self.trips[:] = self.spread.mine(tree["trips"])
+        self.heading[:] = self.spread.mine(tree["heading"])
+
+
+class LadderSampler(Sampler):
+    traffic: Traffic
+
+    def __init__(self, plan: Plan, world: World) -> None:
+        super().__init__(plan, world)
+        method = plan.method
+        budget = min(plan.tune_sweeps, max(plan.tune_sweeps // SURVEY_SHARE, 256))
+        count = min(SURVEY_LEVELS, budget // (2 * STAGE_BINS))
+        sweeps = budget - budget % (count * STAGE_BINS) if count > 1 and self.needs_survey() else 0
+        steps = spacing.geometric(method.t_max, method.t_min, max(count, 2))
+        self.survey = Cooling(steps, sweeps, len(steps))
+        self.settles_at = sweeps
+        rest = plan.tune_sweeps - sweeps
+        self.rounds = sorted({sweeps + int(rest * end) for end in self.round_ends()} - {sweeps})
+
+    def needs_survey(self) -> bool:
+        return True
+
+    @abstractmethod
+    def round_ends(self) -> list[float]:
+        """As shares of the tuning after the survey, up to 1."""
+
+    @abstractmethod
+    def begin(self, temperatures: Floats, survey: Records | None) -> None:
+        """Start on a ladder, with what the survey found."""
+
+    @abstractmethod
+    def tune(self) -> None:
+        """End a round."""
+
+    @abstractmethod
+    def ladder_rule(self) -> Any: ...
+
+    @property
+    def surveying(self) -> bool:
+        return self.sweep < self.survey.sweeps
+
+    def build(self, saved: Tree | None) -> None:
+        plan, method = self.plan, self.plan.method
+        if self.surveying:
+            request = replace(method.request(plan), rungs=1, paired=False)
+            self.walkers = plan.model.walkers(request, self.world)
+            self.records = self.survey.records(self.walkers, 1)
+        elif saved:
+            self.begin(np.array(saved["records"]["temperatures"]), None)
+        else:
+            guess = spacing.geometric(method.t_min, method.t_max, method.likely_levels(plan.model))
+            self.begin(np.array(method.temperatures or guess), None)
+
+    def renew(self, temperatures: Floats) -> None:
+        """Forget what was counted so far."""
+        self.records = Records(self.walkers, temperatures, self.plan.measure_every, self.sweep)
+        self.traffic = Traffic(self.walkers, len(temperatures))
+
+    def parts(self) -> dict[str, Any]:
+        return super().parts() | ({} if self.surveying else {"traffic": self.traffic})
+
+    def rule(self, stop: int) -> Any:
+        return self.survey.rule(self.sweep, stop) if self.surveying else self.ladder_rule()
+
+    def next_event(self) -> int:
+        ends = (self.survey.sweeps, *self.rounds)
+        return next((end for end in ends if end > self.sweep), NEVER)
+
+    def next_quench(self) -> int:
+        """Quenches grow rarer as the run grows, and take a few per cent of its time at most."""
+        last = self.minima.sweeps[-1] if self.minima.sweeps else 0
+        return last + (max(250, last // 128) if self.plan.model.samples == 1 else max(2000, last // 8))
+
+    def on_event(self) -> None:
+        if self.sweep == self.survey.sweeps:
+            self.begin(self._surveyed_ladder(), self.records)
+        elif self.sweep in self.rounds:
+            self.tune()
+            if self.sweep == self.plan.tune_sweeps:
+                self.renew(self.records.temperatures)
+
+    def _surveyed_ladder(self) -> Floats:
+        """Levels at equal steps of thermodynamic length, whose square is -dE dbeta."""
+        if self.plan.method.temperatures:
+            return np.array(self.plan.method.temperatures)
+        grid = self.records.temperatures
+        energies = np.sort(self.records.mean_energies(skip=1))  # noise aside, they rise with T
+        lengths = np.sqrt(np.diff(energies) * -np.diff(1 / grid))
+        return spacing.equalised(grid, lengths, self.plan.method.levels_for(lengths.sum()))

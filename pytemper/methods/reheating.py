@@ -1,0 +1,118 @@
+"""Thermal cycling with partial transcription (Moebius et al., 1997 and 1999)."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, cast
+
+import numpy as np
+
+from pytemper import checks
+from pytemper.methods import spacing
+from pytemper.methods.annealing import Cooling
+from pytemper.methods.base import Method, Plan, Sampler
+from pytemper.methods.records import Records
+from pytemper.models.base import Merging, Model, Request
+from pytemper.parallel.world import World
+from pytemper.storage.tree import Tree
+
+BEST, CHILD = 0, 1
+STEPS = 32
+# Successive cycles reheat to these shares of `t_max`.
+REHEATS = (1.0, 0.8, 1.2)
+
+
+@dataclass(frozen=True)
+class Reheating(Method):
+    """Reheat the best state to about `t_max`, cool it to `t_min`, and merge the result into it.
+
+    As the run grows, coolings lengthen, and each new state is polished by cycles of its own
+    before it is merged. A search: it claims no equilibrium.
+    """
+
+    kind: ClassVar[str] = "reheating"
+    searches: ClassVar[bool] = True
+
+    t_min: float | None = None
+    t_max: float | None = None
+
+    def __post_init__(self) -> None:
+        checks.settle(self, t_min=checks.positive, t_max=checks.positive)
+        spacing.check_range(self.t_min, self.t_max)
+
+    def settled(self, model: Model) -> Self:
+        if model.samples > 1:
+            raise ValueError("reheating takes one sample: use parallel tempering for an ensemble")
+        scales = model.scales
+        ends = spacing.settle_range(self.t_min, self.t_max, 1.5 * scales.frozen, scales.reheat)
+        return replace(self, t_min=ends[0], t_max=ends[1])
+
+    def chains(self, given: int | None) -> int:
+        if given not in (None, 1):
+            raise ValueError("reheating runs one chain")
+        return 1
+
+    def measure_every(self, model: Model, sweeps: int) -> int:
+        return 16
+
+    def request(self, plan: Plan) -> Request:
+        return replace(super().request(plan), merging=True)
+
+    def sampler(self, plan: Plan, world: World) -> Sampler:
+        return _Sampler(plan, world)
+
+
+@dataclass
+class Cycle:
+    number: int = 0
+    start: int = 0
+    shelf: int = BEST  # where its result goes
+    polishes: int = 0  # cycles left until the child is merged into the best state
+
+    @property
+    def sweeps(self) -> int:
+        return max(STEPS, math.isqrt(self.start))
+
+    def save(self) -> Tree:
+        return dict(vars(self))
+
+    def restore(self, tree: Tree) -> None:
+        vars(self).update(tree)
+
+
+class _Sampler(Sampler):
+    walkers: Merging
+
+    def build(self, saved: Tree | None) -> None:
+        plan = self.plan
+        self.walkers = cast(Merging, plan.model.walkers(plan.method.request(plan), self.world))
+        self.records = Records(self.walkers, np.ones(1), plan.measure_every, stage=1)
+        self.cycle = Cycle()
+        t_min, t_max = plan.method.t_min, plan.method.t_max
+        self.steps = [np.linspace(share * t_max, t_min, STEPS) for share in REHEATS]
+        if saved is None:
+            self.walkers.shelve(BEST)
+
+    def parts(self) -> dict[str, Any]:
+        return {"walkers": self.walkers, "trace": self.trace, "cycle": self.cycle}
+
+    def rule(self, stop: int) -> Any:
+        cycle = self.cycle
+        steps = self.steps[cycle.number % len(REHEATS)]
+        return Cooling(steps, cycle.sweeps, 1, cycle.start).rule(self.sweep, stop)
+
+    def next_event(self) -> int:
+        return self.cycle.start + self.cycle.sweeps
+
+    def on_event(self) -> None:
+        walkers, cycle = self.walkers, self.cycle
+        walkers.descend(self.sweep, 0)
+        self.minima.add(self.sweep, np.array(walkers.energy[:, 0]))
+        polishes = cycle.polishes - 1 if cycle.shelf == CHILD else math.isqrt(cycle.number) // 4
+        if cycle.shelf == CHILD:
+            walkers.merge(CHILD)
+        elif polishes:
+            walkers.shelve(CHILD)
+        if not polishes:
+            walkers.merge(BEST)
+        walkers.descend(self.sweep, 0)
+        self.cycle = Cycle(cycle.number + 1, self.sweep, CHILD if polishes else BEST, polishes)

@@ -1,0 +1,6 @@
+"""What is sampled. A model holds walkers, sweeps them and knows their energies."""
+
+from pytemper.models.base import Model
+from pytemper.models.lattice import Lattice
+
+MODELS: dict[str, type[Model]] = {model.kind: model for model in (Lattice,)}

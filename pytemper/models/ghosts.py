@@ -1,0 +1,80 @@
+"""The copies that keep a block's ghosts fresh, for wrap-around and halos alike."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytemper.kernels import compiled
+from pytemper.models.block import CHUNK, Block
+from pytemper.parallel.torus import Face, Torus
+
+# Where words begin, and the step from one run of them to the next.
+Span = tuple[int, int]
+
+
+def _plane(block: Block, axis: int, x: int, parity: int) -> tuple[Span, int, int]:
+    """The words of the plane at local coordinate x: their span, runs and run length."""
+    start, length = parity * block.words, block.strides[axis]
+    if axis == 0:
+        return (start + (x // CHUNK + 1) * length, 0), 1, length
+    step = block.strides[axis - 1]
+    outer = list(zip(block.counts, block.strides, strict=True))[:axis]
+    start += sum(stride for _, stride in outer) + (x + 1) * length
+    return (start, step), sum((count - 1) * stride for count, stride in outer) // step + 1, length
+
+
+def _bit_masks(block: Block, x: int, parity: int) -> NDArray[np.uint32]:
+    """The bit of plane x of the packed axis, in those rows whose word of `parity` holds it."""
+    rows = np.indices([count + 2 for count in block.counts[1:]]).sum(0)
+    rows += sum(block.origin[1:]) - len(block.origin[1:])
+    return np.where((rows.ravel() + x) % 2 == parity, 1 << x % CHUNK // 2, 0).astype(np.uint32)
+
+
+def ghosts_of(block: Block, torus: Torus) -> Any:
+    """The compiled `Ghosts` of a block."""
+    tables: list[list[list[tuple[int, ...]]]] = [[[], [], []], [[], [], []]]
+    masks = [np.zeros(1, np.uint32)]
+    slots: dict[Face, slice] = {}
+    mail = 0
+    for face in torus.faces:
+        axis, side, last = face.axis, block.shape[face.axis], block.size[face.axis] - 1
+        edge, ghost, far_edge = (0, -1, last) if face.step < 0 else (last, last + 1, 0)
+        wraps, mirrored = divmod(block.origin[axis] + ghost, side)
+        for parity, (within, sent, received) in enumerate(tables):
+            # Across the end of an odd side, a site's ghost has the other parity.
+            ghost_parity = parity ^ (wraps * side % 2)
+            target, runs, length = _plane(block, axis, ghost, ghost_parity)
+            how = (runs, length, 0, -1)
+            if axis == 0:
+                rotation = (ghost % CHUNK // 2 - mirrored % CHUNK // 2) % 32
+                how = (runs, length, rotation, sum(map(len, masks)))
+                masks.append(_bit_masks(block, ghost, ghost_parity))
+            if face.rank is None:
+                within.append((*_plane(block, axis, far_edge, parity)[0], *target, *how))
+            else:
+                slots[face] = slice(mail, mail + runs * length)
+                source = _plane(block, axis, edge, parity)[0]
+                sent.append((*source, mail, length, runs, length, 0, -1))
+                received.append((mail, length, *target, *how))
+        mail = slots[face].stop if face in slots else mail
+    outbox, inbox = np.zeros((2, mail), np.uint32)
+    arrays = [[np.array(rows, np.int64).reshape(-1, 8) for rows in stages] for stages in tables]
+    post = torus.postman(outbox, inbox, slots)
+    return compiled.Ghosts(arrays, np.concatenate(masks), outbox, inbox, post)
+
+
+def merger_of(walkers: Any, block: Block, torus: Torus) -> Any:
+    """The compiled `Merger` of a block, which joins clusters across the same faces."""
+    nodes, sites = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    for face in torus.faces:
+        ranges = [np.arange(size) for size in block.size]
+        ranges[face.axis] = np.array([0 if face.step < 0 else block.size[face.axis]])
+        local = np.ix_(*ranges)
+        nodes.append(block.nodes(local).ravel())
+        where = [x + start for x, start in zip(local, block.origin, strict=True)]
+        sites.append(np.ravel(np.ravel_multi_index(where, block.shape, mode="wrap")))
+    mine = np.concatenate(sites)
+    rim = np.unique(np.concatenate(torus.world.gather(mine)))
+    numbers = np.searchsorted(rim, mine).astype(np.int32)
+    return compiled.Merger(walkers, np.concatenate(nodes).astype(np.int32), numbers, len(rim))

@@ -1,0 +1,160 @@
+"""What the two kinds of lattice walkers share. Their compiled half is spins.pxi."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from pytemper.kernels import compiled
+from pytemper.models.base import Request
+from pytemper.parallel.spread import Spread
+from pytemper.storage.tree import Tree
+
+if TYPE_CHECKING:
+    from pytemper.models.lattice import Lattice
+
+OVERLAP_BINS = 41
+# Arrays with a value for every site are made for this many sites at a time.
+PIECE_SITES = 2**16
+
+
+def aligned_zeros(shape: Sequence[int], dtype: DTypeLike = np.uint32) -> NDArray[Any]:
+    """Zeros that start on a cache line."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def term_count(lattice: "Lattice") -> int:
+    return 2 * lattice.ndim + lattice.has_field
+
+
+def site_terms(
+    lattice: "Lattice", box: Sequence[range], samples: range, axes: Iterable[int]
+) -> NDArray[Any]:
+    """[term, sample, *box]: the forward and backward bond along each of `axes`, then any field."""
+    bonds = lattice.bonds([range(r.start - 1, r.stop) for r in box], samples)
+    terms = []
+    for axis in axes:
+        index = [slice(None)] + [slice(1, None)] * lattice.ndim
+        terms.append(bonds[axis][tuple(index)])
+        index[axis + 1] = slice(None, -1)
+        terms.append(bonds[axis][tuple(index)])
+    return np.array([*terms, lattice.fields(box, samples)] if lattice.has_field else terms)
+
+
+def fine_energy(
+    lattice: "Lattice", box: Sequence[range], samples: range, spins: NDArray[np.int8]
+) -> NDArray[np.int64]:
+    """The energy of a box by the user's own coefficients, as `FixedPoint.fine_sums`.
+
+    `spins` is [sample, *box], with one more plane at the end of each axis.
+    """
+    inside = (slice(None), *(slice(len(r)) for r in box))
+    local = np.array(lattice.fields(box, samples))
+    for axis, bonds in enumerate(lattice.bonds(box, samples), 1):
+        local += bonds * spins[(*inside[:axis], slice(1, None), *inside[axis + 1 :])]
+    return lattice.fixed_point.fine_sums(-local * spins[inside])
+
+
+def wave_axes(shape: Sequence[int]) -> list[int]:
+    """The correlation length is measured along the longest axes."""
+    return [axis for axis, side in enumerate(shape) if side == max(shape)]
+
+
+def wave(side: int, coordinates: NDArray[np.int64]) -> NDArray[np.int32]:
+    """The [(cosine, sine), coordinate] longest wave. Rounding hides any machine's last bits."""
+    phase = 2 * np.pi / side * coordinates
+    return np.rint(np.array([np.cos(phase), np.sin(phase)]) * 2**compiled.wave_bits).astype("i4")
+
+
+def kernel_options(lattice: "Lattice", request: Request) -> dict[str, Any]:
+    return {
+        "axes": lattice.ndim,
+        "terms": term_count(lattice),
+        "limbs": lattice.fixed_point.limbs,
+        "unit": lattice.fixed_point.unit,
+        "sites": lattice.sites,
+        "links": lattice.links,
+        "paired": request.paired,
+    }
+
+
+def decode(tree: Tree, name: str, shape: Sequence[int]) -> NDArray[np.int8]:
+    """Stored states as [..., sample, *shape] spins."""
+    packed = np.asarray(tree[name])
+    lead = packed.ndim - len(shape)
+    if "packed_axis" in tree:
+        axis = tree["packed_axis"]
+        bits = np.unpackbits(packed, lead + axis, shape[axis], "little")
+        bits = np.expand_dims(bits, lead)
+    else:
+        bits = unpack_samples(packed, lead - 1, tree["samples_per_word"], len(tree["best_energy"]))
+    spins = bits.view(np.int8)
+    spins *= -2
+    spins += 1
+    return spins
+
+
+def unpack_samples(words: NDArray[np.uint32], axis: int, bits: int, count: int) -> NDArray[np.uint8]:
+    """Words along `axis`, each of `bits` samples, as `count` samples of 0 or 1 along it."""
+    words = np.moveaxis(words, axis, 0)
+    out = np.empty((count, *words.shape[1:]), np.uint8)
+    for bit in range(bits):
+        out[bit::bits] = words[: len(out[bit::bits])] >> bit & 1
+    return np.moveaxis(out, 0, axis)
+
+
+class Spins:
+    """A mixin for subclasses of the compiled `SpinWalkers`."""
+
+    lattice: "Lattice"
+    spins: NDArray[np.uint32]
+    spread: Spread
+    energy: Any
+    best_energy: Any
+    descend: Any
+    paired: bool
+
+    @property
+    def observables(self) -> tuple[str, ...]:
+        overlaps = ("q2", "q4", "link_overlap", "q2_wave") if self.paired else ()
+        return ("magnetization", *overlaps)
+
+    @property
+    def histogram_bins(self) -> int:
+        return min(self.lattice.sites + 1, OVERLAP_BINS) if self.paired else 0
+
+    def quench(self, sweep: int) -> NDArray[np.float64]:
+        before = self.spins.copy()
+        self.descend(sweep, 16)
+        self.spins[...] = before
+        return np.array(self.energy[:, 0])
+
+    def _fine_best_energy(self) -> NDArray[np.int64]:
+        raise NotImplementedError
+
+    def true_best_energy(self) -> NDArray[np.float64]:
+        """Of this rank's samples, by the user's own coefficients."""
+        if self.lattice.fixed_point.exact:
+            return np.array(self.best_energy)
+        return self.lattice.fixed_point.from_fine_sums(self._fine_best_energy())
+
+    def reached(self, target: float) -> bool:
+        target += 1e-12 * abs(target)
+        rounding = self.lattice.fixed_point.unit * self.lattice.sites * term_count(self.lattice)
+        if self.spread.gather(np.array(self.best_energy)).max() > target + rounding:
+            return False
+        return bool(self.spread.gather(self.true_best_energy()).max() <= target)
+
+    def _save_best(self) -> Tree:
+        return {
+            "best_energy": self.spread.gather(self.true_best_energy()),
+            "rounded_best_energy": self.spread.gather(np.array(self.best_energy)),
+        }
+
+    def _restore_best(self, tree: Tree) -> None:
+        np.asarray(self.best_energy)[:] = self.spread.mine(tree["rounded_best_energy"])

@@ -1,0 +1,174 @@
+"""A group of ranks. A single process is a group too, and needs no MPI library."""
+
+import contextlib
+import os
+import resource
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+
+T = TypeVar("T")
+
+# How launchers tell a process the number of ranks. SLURM_NTASKS is set in the batch shell too.
+SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+RANK_VARIABLES = ("PMIX_RANK", "PMI_RANK", "PMI_ID", "PALS_RANKID")
+ON_ALL_RANKS = "on_all_ranks"
+
+
+def mpi() -> Any:
+    """mpi4py's MPI module. Importing it loads and starts the MPI library."""
+    try:
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise ValueError(
+            "started on several ranks, but mpi4py finds no MPI library: load your cluster's "
+            "MPI module, or install pytemper's mpich extra"
+        ) from error
+    return MPI
+
+
+def _launched() -> Any:
+    """The communicator of all ranks, or None if this is a lone process."""
+    sizes = [(name, os.environ[name]) for name in SIZE_VARIABLES if name in os.environ]
+    name, size = sizes[0] if sizes else ("", "")
+    ranked = any(variable in os.environ for variable in RANK_VARIABLES)
+    if "mpi4py.MPI" not in sys.modules and (size == "1" or not (size or ranked)):
+        return None
+    comm = mpi().COMM_WORLD
+    if size and size != "1" and comm.size == 1:
+        library = mpi().Get_library_version().splitlines()[0].split(",")[0]
+        raise ValueError(
+            f"the launcher started {size} ranks ({name}), but MPI sees 1: use the launcher that "
+            f"belongs to the library in use, {' '.join(library.split())}"
+        )
+    return comm
+
+
+class World:
+    """Ranks that make the same calls in the same order."""
+
+    def __init__(self, comm: Any = None) -> None:
+        self.comm = comm
+        self.rank: int = 0 if comm is None else comm.rank
+        self.size: int = 1 if comm is None else comm.size
+        self._handles: list[Any] = []
+
+    @classmethod
+    def of(cls, comm: Any = None) -> "World":
+        """The ranks of an mpi4py communicator; by default all that a launcher started."""
+        if comm is None:
+            comm = _launched()
+        elif not hasattr(comm, "Allreduce") or not comm:
+            raise ValueError(f"comm must be an mpi4py communicator, not {comm!r}")
+        return cls(comm if comm is not None and comm.size > 1 else None)
+
+    def own(self, handle: T) -> T:
+        """Have an MPI object freed when the enclosing `session` ends."""
+        self._handles.append(handle)
+        return handle
+
+    def child(self, comm: Any) -> "World":
+        world = World(self.own(comm))
+        world._handles = self._handles
+        return world
+
+    def split(self, group: int) -> "World":
+        """The ranks that name the same group."""
+        return self if self.size == 1 else self.child(self.comm.Split(group, self.rank))
+
+    @contextlib.contextmanager
+    def session(self) -> Iterator["World"]:
+        """These ranks, apart from the caller's messages. An error on one of them ends all."""
+        try:
+            yield self.split(0)
+        except BaseException as error:
+            self.abort_unless_shared(error)
+            raise
+        finally:
+            while self._handles:
+                self._handles.pop().Free()
+
+    def abort_unless_shared(self, error: BaseException) -> None:
+        """End all ranks, unless `together` raised this error. Others would wait for ever."""
+        if self.size > 1 and not getattr(error, ON_ALL_RANKS, False):
+            print(f"pytemper: rank {self.rank} failed:", file=sys.stderr)
+            traceback.print_exception(error)
+            sys.stderr.flush()
+            time.sleep(0.2)  # launchers drop output that they have yet to forward
+            self.comm.Abort(1)
+
+    def together(self, work: Callable[[], T]) -> T:
+        """Do `work` on every rank. If it meets bad input or an I/O error on one, all raise."""
+        failure: Exception | None = None
+        try:
+            value = work()
+        except (ValueError, OSError) as error:
+            failure = error
+        failures = [error for error in self.gather(failure) if error is not None]
+        if failures:
+            failure = failure or failures[0]
+            setattr(failure, ON_ALL_RANKS, True)
+            raise failure
+        return value
+
+    def on_root(self, work: Callable[[], T]) -> T:
+        """Do `work` on rank 0, and give all ranks its value or its error."""
+        value: Any = self.together(work if self.rank == 0 else lambda: None)
+        return self.share(value)
+
+    def share(self, value: T) -> T:
+        """Rank 0's value."""
+        return value if self.size == 1 else self.comm.bcast(value)
+
+    def gather(self, value: T) -> list[T]:
+        """Every rank's value, on every rank."""
+        return [value] if self.size == 1 else self.comm.allgather(value)
+
+    def add(self, values: NDArray[Any]) -> None:
+        """Sum an array of integers over the ranks, in place."""
+        if self.size > 1:
+            self.comm.Allreduce(mpi().IN_PLACE, values)
+
+    def greatest(self, values: NDArray[Any]) -> None:
+        """Take an array's maximum over the ranks, in place."""
+        if self.size > 1:
+            self.comm.Allreduce(mpi().IN_PLACE, values, mpi().MAX)
+
+    def funnel(self, pieces: Iterable[T]) -> Iterator[T]:
+        """Yield all ranks' pieces on rank 0, one at a time. Every rank must exhaust it."""
+        if self.rank > 0:
+            for piece in pieces:
+                self.comm.ssend(piece, 0)
+            self.comm.ssend(None, 0)
+            return
+        yield from pieces
+        for rank in range(1, self.size):
+            while (piece := self.comm.recv(source=rank)) is not None:
+                yield piece
+
+    def doze(self) -> None:
+        """Wait for all ranks, without the spinning that would take a core from those at work."""
+        if self.size > 1:
+            request, nap = self.comm.Ibarrier(), 1e-4
+            while not request.Test():
+                time.sleep(nap)
+                nap = min(2 * nap, 0.01)
+
+    def memory(self) -> int:
+        """The bytes that each rank can count on: its share of its node or of its job's limit."""
+        hosts = self.gather(socket.gethostname())
+        node = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+        with contextlib.suppress(OSError):
+            group = Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip()
+            for folder in (Path(group), *Path(group).parents):
+                with contextlib.suppress(OSError, ValueError):
+                    node = min(node, int(Path("/sys/fs/cgroup", folder, "memory.max").read_text()))
+        share = node // hosts.count(hosts[self.rank])
+        limit = resource.getrlimit(resource.RLIMIT_AS)[0]
+        return min(self.gather(share if limit == resource.RLIM_INFINITY else min(share, limit)))

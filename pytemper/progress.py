@@ -1,0 +1,71 @@
+"""Progress on standard error: a bar on a terminal, and sparse plain lines in a log."""
+
+import sys
+from typing import Any
+
+from pytemper.methods.base import Sampler
+
+FIRST_LINE_SECONDS = 10.0
+LONGEST_GAP_SECONDS = 1800.0
+
+
+class Progress:
+    """Only a `speaking` one prints. It tells of idle ranks, and shows progress if `verbose`."""
+
+    def __init__(self, label: str, ranks: int, speaking: bool, verbose: bool) -> None:
+        self.label, self.ranks, self.speaking, self.verbose = label, ranks, speaking, verbose
+        self._bar: Any = None
+        self._due: float | None = None
+        self._gap = FIRST_LINE_SECONDS
+        self._told_of_idle = False
+
+    def show(self, sampler: Sampler, seconds: float) -> None:
+        if not self.speaking:
+            return
+        if not self._told_of_idle and sampler.sweep >= sampler.settles_at:
+            self._told_of_idle = True
+            used = sampler.walkers.layout["ranks_used"]
+            if used < self.ranks:
+                self._say(f"has work for {used} of {self.ranks} ranks; the others stay idle")
+        if self.verbose and sys.stderr.isatty():
+            self._draw(sampler)
+        elif self.verbose:
+            self._log(sampler, seconds)
+
+    def _say(self, text: str) -> None:
+        if self._bar is not None:
+            self._bar.clear()
+        print(f"{self.label}: {text}", file=sys.stderr, flush=True)
+
+    def _draw(self, sampler: Sampler) -> None:
+        if self._bar is None:
+            from tqdm import tqdm
+
+            total, done = sampler.plan.sweeps, sampler.sweep
+            self._bar = tqdm(
+                desc=self.label, total=total, initial=done, unit=" sweeps", unit_scale=True
+            )
+        self._bar.set_postfix_str(_phase(sampler), refresh=False)
+        self._bar.update(sampler.sweep - self._bar.n)
+
+    def _log(self, sampler: Sampler, seconds: float) -> None:
+        """Lines come at doubling intervals."""
+        if self._due is None:
+            self._say(f"resuming at sweep {sampler.sweep:,}" if sampler.sweep else "starting")
+        elif seconds >= self._due:
+            total = f" of {sampler.plan.sweeps:,}" if sampler.plan.sweeps else ""
+            self._say(f"sweep {sampler.sweep:,}{total}, {_phase(sampler)}, {seconds:,.0f} s")
+            self._gap = min(2 * self._gap, LONGEST_GAP_SECONDS)
+        else:
+            return
+        self._due = seconds + self._gap
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+
+def _phase(sampler: Sampler) -> str:
+    if sampler.plan.method.searches:
+        return "searching"
+    return "tuning" if sampler.sweep < sampler.plan.tune_sweeps else "measuring"
