@@ -5,12 +5,12 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from flips cimport (
-    DRAWS, MAX_AXES, MAX_TERMS, Thresholds, allowance, broken_weight, descent_allowance,
-    real_flip, set_thresholds, unit_descents, unit_flips, warmth_of,
+    DRAWS, MAX_AXES, MAX_TERMS, Thresholds, any_gain, broken_weight, real_flips, set_thresholds,
+    shared_real_flips, unit_descents, unit_flips, warmth_of,
 )
 from lanes cimport (
     LANES, Totals, add_bytes, add_totals, byte_counts, clear_totals, grand_total, load,
-    pick, splat, store, to_float, vf, vu, xor3,
+    pick, splat, store, vu, xor3,
 )
 from streams cimport FLIP, KEPT_FLIP, PART, Key, key_of, philox, xoshiro
 
@@ -29,7 +29,7 @@ cdef struct Grid:
     const uint32_t *places  # [vector, lane]: twice the word's global number, plus its row's parity
     const uint32_t *masks  # [parity, vector, lane]: the bits that are sites of this block
     const uint32_t *signs  # [parity, vector, term, lane]
-    const int32_t *weights  # [parity, vector, bit, limb, term + 1, lane]
+    const int32_t *weights  # [parity, vector, bit, limb, term, lane]
 
 
 cdef struct Pass:
@@ -68,85 +68,80 @@ cdef inline vu broken_terms(const Grid *grid, const int terms, const uint32_t *b
     return spins
 
 
-cdef inline void unit_pass(Grid grid, const int axes, Pass sites, uint32_t *block,
-                           const Thresholds *limits, uint32_t *streams, Key key,
-                           uint32_t walker) noexcept nogil:
-    """Update +-J sites, on kept `streams` if there are any. Without `limits`, only descend."""
+cdef struct Heat:
+    Thresholds limits  # for +-J bonds
+    float warmth  # for real coefficients
+
+
+cdef inline void update_pass(Grid grid, const int terms, const int limbs, Pass sites,
+                             uint32_t *block, const Heat *heat, uint32_t *streams, Key key,
+                             uint32_t walker) noexcept nogil:
+    """Update sites, on kept `streams` if there are any. Without `heat`, only descend."""
     cdef vu broken[MAX_TERMS]
     cdef vu stream[4]
     cdef vu spins, mask, place, flips
-    cdef Py_ssize_t i, vector, k
+    cdef const int32_t *weights
+    cdef Py_ssize_t i, vector, k, row = grid.bits * limbs * terms * LANES
     for i in range(sites.count):
         vector = sites.vectors[i]
-        spins = broken_terms(&grid, 2 * axes, block, vector, sites.parity, broken)
+        spins = broken_terms(&grid, terms, block, vector, sites.parity, broken)
+        weights = grid.weights + (sites.parity * grid.vectors + vector) * row
         mask = load(sites.masks + i * LANES)
         place = load(grid.places + vector * LANES)
-        if limits == NULL:
-            flips = unit_descents(broken, axes) & mask
+        if heat == NULL:
+            flips = (shared_real_flips(broken, terms, limbs, grid.bits, weights, True, any_gain())
+                     if limbs else unit_descents(broken, terms // 2))
         else:
             if streams == NULL:
                 philox(key, place, splat(walker), stream)
             else:
                 for k in range(4):
                     stream[k] = load(streams + (4 * vector + k) * LANES)
-            flips = unit_flips(broken, axes, mask, limits, stream, key, place, splat(walker))
+            if limbs:
+                flips = real_flips(broken, terms, limbs, grid.bits, weights, stream, heat.warmth)
+            else:
+                flips = unit_flips(broken, terms // 2, mask, &heat.limits, stream, key, place,
+                                   splat(walker))
             if streams != NULL:
                 for k in range(4):
                     store(streams + (4 * vector + k) * LANES, stream[k])
-        store(block + sites.parity * grid.words + grid.starts[vector], spins ^ flips)
+        store(block + sites.parity * grid.words + grid.starts[vector], spins ^ (flips & mask))
 
 
-cdef inline void real_pass(Grid grid, const int terms, const int limbs, Pass sites,
-                           uint32_t *block, float warmth, Key key, uint32_t walker) noexcept nogil:
-    """Update sites with real coefficients. At a negative `warmth`, only descend."""
+cdef inline void tally_block(Grid grid, const int terms, const int limbs, const int parities,
+                             const uint32_t *block, int64_t *tallies) noexcept nogil:
+    """Count each term once: the even ones of both parities or, if those alternate, all of one."""
     cdef vu broken[MAX_TERMS]
-    cdef vu stream[4]
-    cdef vu spins, flips, bit
-    cdef vf allowed = descent_allowance(), warmths = to_float(splat(1)) * warmth
-    cdef const int32_t *weights
-    cdef Py_ssize_t i, vector, row = limbs * (terms + 1) * LANES
-    for i in range(sites.count):
-        vector = sites.vectors[i]
-        spins = broken_terms(&grid, terms, block, vector, sites.parity, broken)
-        weights = grid.weights + (sites.parity * grid.vectors + vector) * grid.bits * row
-        philox(key, load(grid.places + vector * LANES), splat(walker), stream)
-        flips, bit = splat(0), splat(1)
-        for _ in range(grid.bits):
-            if warmth >= 0:
-                allowed = allowance(xoshiro(stream), warmths)
-            flips = real_flip(flips, broken, terms, limbs, bit, weights, True, allowed)
-            bit = bit + bit
-            weights += row
-        store(block + sites.parity * grid.words + grid.starts[vector],
-              spins ^ (flips & load(sites.masks + i * LANES)))
-
-
-cdef inline void tally_block(Grid grid, const int terms, const int limbs, const uint32_t *block,
-                             int64_t *tallies) noexcept nogil:
-    cdef vu broken[MAX_TERMS]
-    cdef vu spins, mask, counts, bit
+    cdef vu mask, counts, bit
     cdef Totals totals[DOWN + 1]
-    cdef const int32_t *weights = grid.weights
+    cdef const int32_t *weights
     cdef Py_ssize_t vector
     cdef int parity, k
     for k in range(DOWN + 1):
         clear_totals(&totals[k])
-    for parity in range(2):
+    for vector in range(grid.vectors):
+        counts = splat(0)
+        for parity in range(2):
+            counts = counts + byte_counts(
+                load(block + parity * grid.words + grid.starts[vector])
+                & load(grid.masks + (parity * grid.vectors + vector) * LANES))
+        add_totals(&totals[DOWN], add_bytes(counts))
+    for parity in range(2 - parities, 2):
+        weights = grid.weights + parity * grid.vectors * grid.bits * limbs * terms * LANES
         for vector in range(grid.vectors):
-            spins = broken_terms(&grid, terms, block, vector, parity, broken)
-            mask = load(grid.masks + (parity * grid.vectors + vector) * LANES)
-            add_totals(&totals[DOWN], add_bytes(byte_counts(spins & mask)))
+            broken_terms(&grid, terms, block, vector, parity, broken)
             if limbs == 0:
+                mask = load(grid.masks + (parity * grid.vectors + vector) * LANES)
                 counts = splat(0)
-                for k in range(0, terms, 2):
-                    counts = counts + byte_counts(broken[k] & mask)
-                add_totals(&totals[BROKEN], add_bytes(counts) << 1)
+                for k in range((terms + parities - 1) // parities):
+                    counts = counts + byte_counts(broken[parities * k] & mask)
+                add_totals(&totals[BROKEN], add_bytes(counts))
                 continue
             bit = splat(1)  # what is not a site has no weight
             for _ in range(grid.bits):
                 for k in range(limbs):
-                    add_totals(&totals[k], broken_weight(broken, terms, bit, weights, True))
-                    weights += (terms + 1) * LANES
+                    add_totals(&totals[k], broken_weight(broken, terms, parities, bit, weights, True))
+                    weights += terms * LANES
                 bit = bit + bit
     for k in range(DOWN + 1):
         tallies[k] = grand_total(&totals[k])
@@ -211,7 +206,7 @@ cdef class Blocks(SpinWalkers):
         self.walker_at = walkers.reshape(self.rungs, self.chains).T.copy()
 
     cdef int sweep(self, int64_t start, int64_t stop) except -1 nogil:
-        cdef Thresholds limits
+        cdef Heat heat
         cdef Py_ssize_t i
         cdef int64_t sweep
         cdef uint32_t *streams
@@ -221,12 +216,15 @@ cdef class Blocks(SpinWalkers):
             if self.purpose != FLIP and self.slot_of[self.first + i, 1] > 0:
                 continue  # a quench takes the coldest rung only
             beta = self.beta[self.slot_of[self.first + i, 0], self.slot_of[self.first + i, 1]]
-            if self.limbs == 0:
-                set_thresholds(&limits, beta, self.unit, self.axes)
+            if self.limbs:
+                heat.warmth = warmth_of(beta, self.unit)
+            else:
+                set_thresholds(&heat.limits, beta, self.unit, self.axes)
             for sweep in range(start, stop):
                 streams = self.streams_at(i, sweep)
                 for p in range(self.pass_count):
-                    self.update(i, self.passes[p], beta, &limits, streams if p < 2 else NULL,
+                    self.update(i, self.passes[p], NULL if self.descending else &heat,
+                                streams if p < 2 else NULL,
                                 key_of(self.seed, sweep, self.purpose + p * PART))
                     self.ghosts.refresh(&self.spins[i, 0], self.passes[p].parity)
         return 0
@@ -242,40 +240,37 @@ cdef class Blocks(SpinWalkers):
             for vector in range(self.grid.vectors):
                 philox(key_of(self.seed, sweep // EPOCH, KEPT_FLIP),
                        load(self.grid.places + vector * LANES), splat(self.first + i), stream)
-                for _ in range(sweep % EPOCH * 2 * DRAWS):
+                for _ in range(sweep % EPOCH * 2 * (self.grid.bits + 1 if self.limbs else DRAWS)):
                     xoshiro(stream)
                 for k in range(4):
                     store(streams + (4 * vector + k) * LANES, stream[k])
         self.stream_sweeps[i] = sweep + 1
         return streams
 
-    cdef void update(self, Py_ssize_t i, Pass sites, double beta, const Thresholds *limits,
-                     uint32_t *streams, Key key) noexcept nogil:
+    cdef void update(self, Py_ssize_t i, Pass sites, const Heat *heat, uint32_t *streams,
+                     Key key) noexcept nogil:
         # Each call with constant arguments is compiled into a loop of its own.
         cdef uint32_t *block = &self.spins[i, 0]
         cdef uint32_t walker = self.first + i
-        cdef float warmth = -1 if self.descending else warmth_of(beta, self.unit)
-        if self.limbs == 0:
-            if self.descending:
-                unit_pass(self.grid, self.axes, sites, block, NULL, NULL, key, walker)
-            elif self.axes == 1:
-                unit_pass(self.grid, 1, sites, block, limits, streams, key, walker)
-            elif self.axes == 2:
-                unit_pass(self.grid, 2, sites, block, limits, streams, key, walker)
-            elif self.axes == 3:
-                unit_pass(self.grid, 3, sites, block, limits, streams, key, walker)
-            else:
-                unit_pass(self.grid, 4, sites, block, limits, streams, key, walker)
-        elif self.limbs == 2 or not 4 <= self.terms <= 7:
-            real_pass(self.grid, self.terms, self.limbs, sites, block, warmth, key, walker)
-        elif self.terms == 4:
-            real_pass(self.grid, 4, 1, sites, block, warmth, key, walker)
-        elif self.terms == 5:
-            real_pass(self.grid, 5, 1, sites, block, warmth, key, walker)
-        elif self.terms == 6:
-            real_pass(self.grid, 6, 1, sites, block, warmth, key, walker)
+        cdef int terms = self.terms, limbs = self.limbs
+        if heat == NULL or limbs == 2 or not 4 <= terms <= 8:
+            update_pass(self.grid, terms, limbs, sites, block, heat, streams, key, walker)
+        elif limbs == 0 and terms == 4:
+            update_pass(self.grid, 4, 0, sites, block, heat, streams, key, walker)
+        elif limbs == 0 and terms == 6:
+            update_pass(self.grid, 6, 0, sites, block, heat, streams, key, walker)
+        elif limbs == 0:
+            update_pass(self.grid, 8, 0, sites, block, heat, streams, key, walker)
+        elif terms == 4:
+            update_pass(self.grid, 4, 1, sites, block, heat, streams, key, walker)
+        elif terms == 5:
+            update_pass(self.grid, 5, 1, sites, block, heat, streams, key, walker)
+        elif terms == 6:
+            update_pass(self.grid, 6, 1, sites, block, heat, streams, key, walker)
+        elif terms == 7:
+            update_pass(self.grid, 7, 1, sites, block, heat, streams, key, walker)
         else:
-            real_pass(self.grid, 7, 1, sites, block, warmth, key, walker)
+            update_pass(self.grid, 8, 1, sites, block, heat, streams, key, walker)
 
     cdef int tally(self, bint observing) except -1 nogil:
         cdef Py_ssize_t i, chain, rung
@@ -287,16 +282,16 @@ cdef class Blocks(SpinWalkers):
         for i in range(self.count):
             chain, rung = self.slot_of[self.first + i, 0], self.slot_of[self.first + i, 1]
             block, tallies = &self.spins[i, 0], &self.tallies[chain, rung, 0, 0]
-            if self.limbs == 0 and self.axes == 2:
-                tally_block(self.grid, 4, 0, block, tallies)
-            elif self.limbs == 0 and self.axes == 3:
-                tally_block(self.grid, 6, 0, block, tallies)
-            elif self.limbs == 1 and self.terms == 4:
-                tally_block(self.grid, 4, 1, block, tallies)
-            elif self.limbs == 1 and self.terms == 6:
-                tally_block(self.grid, 6, 1, block, tallies)
+            if self.pass_count > 2 or self.limbs == 2 or self.terms not in (4, 6):
+                tally_block(self.grid, self.terms, self.limbs, 2, block, tallies)
+            elif self.limbs == 0 and self.terms == 4:
+                tally_block(self.grid, 4, 0, 1, block, tallies)
+            elif self.limbs == 0:
+                tally_block(self.grid, 6, 0, 1, block, tallies)
+            elif self.terms == 4:
+                tally_block(self.grid, 4, 1, 1, block, tallies)
             else:
-                tally_block(self.grid, self.terms, self.limbs, block, tallies)
+                tally_block(self.grid, 6, 1, 1, block, tallies)
         if self.shared:
             with gil:
                 self.sum_tallies()

@@ -5,8 +5,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
 from flips cimport (
-    MAX_AXES, MAX_TERMS, acceptance, allowance, broken_weight, coefficient, descent_allowance,
-    real_flip, shared_unit_flips, unit_descents, warmth_of,
+    MAX_AXES, MAX_TERMS, acceptance, any_gain, broken_weight, coefficient, needed_gain,
+    shared_real_flips, shared_unit_flips, unit_descents, warmth_of,
 )
 from lanes cimport (
     LANES, Totals, add_totals, any_bit, as_float, clear_totals, lane, load, next_lanes,
@@ -20,7 +20,7 @@ cdef struct Sheet:
     uint32_t *spins  # [site, lane]
     const int32_t *neighbours  # [site, 2 * axis + backward]: LANES times the site
     const uint32_t *signs  # [site, term] and, if they differ by lane, [lane]
-    const int32_t *weights  # [site, bit, limb, term + 1], and likewise
+    const int32_t *weights  # [site, bit, limb, term], and likewise
     Py_ssize_t sites
     int bits
 
@@ -45,8 +45,8 @@ cdef inline void sweep_sheet(Sheet sheet, const int terms, const int limbs, cons
     cdef vu broken[MAX_TERMS]
     cdef vu stream[4]
     cdef vu limits[MAX_AXES]
-    cdef vu spins, flips, bit
-    cdef vf allowed = descent_allowance()
+    cdef vu spins, flips
+    cdef vf needed
     cdef const int32_t *weights = sheet.weights
     cdef Py_ssize_t site, k
     for k in range(4):
@@ -58,13 +58,9 @@ cdef inline void sweep_sheet(Sheet sheet, const int terms, const int limbs, cons
             flips = (shared_unit_flips(broken, terms // 2, xoshiro(stream), limits) if seed
                      else unit_descents(broken, terms // 2))
         else:
-            if seed:
-                allowed = allowance(xoshiro(stream), as_float(limits[0]))
-            flips, bit = splat(0), splat(1)
-            for _ in range(sheet.bits):
-                flips = real_flip(flips, broken, terms, limbs, bit, weights, by_lane, allowed)
-                bit = bit + bit
-                weights += limbs * (terms + 1) * (LANES if by_lane else 1)
+            needed = needed_gain(xoshiro(stream), as_float(limits[0])) if seed else any_gain()
+            flips = shared_real_flips(broken, terms, limbs, sheet.bits, weights, by_lane, needed)
+            weights += sheet.bits * limbs * terms * (LANES if by_lane else 1)
         store(sheet.spins + site * LANES, spins ^ flips)
 
 
@@ -101,7 +97,7 @@ cdef inline void weigh_broken(Sheet sheet, const int terms, int limbs, int limb,
                               const bint by_lane, int64_t *out) noexcept nogil:
     cdef vu broken[MAX_TERMS]
     cdef Totals totals[32]
-    cdef Py_ssize_t site, row = (terms + 1) * (LANES if by_lane else 1)
+    cdef Py_ssize_t site, row = terms * (LANES if by_lane else 1)
     cdef const int32_t *weights = sheet.weights + limb * row
     cdef vu mask
     cdef int bit, i
@@ -111,7 +107,7 @@ cdef inline void weigh_broken(Sheet sheet, const int terms, int limbs, int limb,
         sheet_terms(&sheet, terms, by_lane, site, broken)
         mask = splat(1)
         for bit in range(sheet.bits):
-            add_totals(&totals[bit], broken_weight(broken, terms, mask, weights, by_lane))
+            add_totals(&totals[bit], broken_weight(broken, terms, 2, mask, weights, by_lane))
             mask = mask + mask
             weights += limbs * row
     for bit in range(sheet.bits):
@@ -216,22 +212,22 @@ cdef class Ensemble(SpinWalkers):
         self.keep_best()
         return 0
 
-    cdef void report(self, const count_t *values, int factor, Py_ssize_t tile, Py_ssize_t chain,
+    cdef void report(self, const count_t *values, Py_ssize_t tile, Py_ssize_t chain,
                      Py_ssize_t vector, int tally) noexcept nogil:
-        """Set a tally of the samples in a vector to `factor` times values[bit, lane]."""
+        """Set a tally of the samples in a vector to values[bit, lane]."""
         cdef Py_ssize_t i, bit, first
         cdef int64_t *out
         for i in range(min(<Py_ssize_t>LANES, self.pack * self.rungs - vector * LANES)):
             first = (tile * self.pack + self.columns[0, vector * LANES + i]) * self.bits
             out = &self.tallies[chain, self.columns[1, vector * LANES + i], tally, 0] + first
             for bit in range(min(<Py_ssize_t>self.bits, self.samples - first)):
-                out[bit] = factor * <int64_t>values[bit * LANES + i]
+                out[bit] = values[bit * LANES + i]
 
-    cdef void report_counts(self, Counter *counter, int factor, Py_ssize_t tile, Py_ssize_t chain,
+    cdef void report_counts(self, Counter *counter, Py_ssize_t tile, Py_ssize_t chain,
                             Py_ssize_t vector, int tally) noexcept nogil:
         cdef int32_t counts[32 * LANES]
         read_counts(counter, self.bits, counts)
-        self.report(&counts[0], factor, tile, chain, vector, tally)
+        self.report(&counts[0], tile, chain, vector, tally)
 
     cdef void tally_energy(self, Py_ssize_t tile, Py_ssize_t chain,
                            Py_ssize_t vector) noexcept nogil:
@@ -246,7 +242,7 @@ cdef class Ensemble(SpinWalkers):
                 weigh_broken(sheet, 6, self.limbs, limb, False, totals)
             else:
                 weigh_broken(sheet, self.terms, self.limbs, limb, self.pack > 1, totals)
-            self.report(&totals[0], 1, tile, chain, vector, BROKEN + limb)
+            self.report(&totals[0], tile, chain, vector, BROKEN + limb)
         if self.limbs == 0:
             reset(&counter)
             if self.pack == 1 and self.terms == 4:
@@ -255,7 +251,7 @@ cdef class Ensemble(SpinWalkers):
                 count_broken(sheet, 6, False, &counter)
             else:
                 count_broken(sheet, self.terms, self.pack > 1, &counter)
-            self.report_counts(&counter, 2, tile, chain, vector, BROKEN)
+            self.report_counts(&counter, tile, chain, vector, BROKEN)
 
     cdef void tally_spins(self, Py_ssize_t tile, Py_ssize_t chain,
                           Py_ssize_t vector) noexcept nogil:
@@ -265,7 +261,7 @@ cdef class Ensemble(SpinWalkers):
         reset(&counter)
         for site in range(sheet.sites):
             push(&counter, load(sheet.spins + site * LANES))
-        self.report_counts(&counter, 1, tile, chain, vector, DOWN)
+        self.report_counts(&counter, tile, chain, vector, DOWN)
 
     cdef uint32_t *compare(self, Py_ssize_t tile, Py_ssize_t chain,
                            Py_ssize_t vector) noexcept nogil:
@@ -293,7 +289,7 @@ cdef class Ensemble(SpinWalkers):
             for k in range(axes):
                 push(&counter,
                      load(unlike + site * LANES) ^ load(unlike + near[2 * (site * axes + k)]))
-        self.report_counts(&counter, 1, tile, chain, vector, UNLIKE_LINKS)
+        self.report_counts(&counter, tile, chain, vector, UNLIKE_LINKS)
         for k in range(self.wave_axes.shape[0]):
             memset(sums, 0, sizeof(sums))
             for plane in range(side):
@@ -306,9 +302,9 @@ cdef class Ensemble(SpinWalkers):
                     sums[0][i] += <int64_t>counts[i] * cosine
                     sums[1][i] += <int64_t>counts[i] * sine
                     sums[2][i] += counts[i]
-            self.report(&sums[0][0], 1, tile, chain, vector, WAVES + 2 * k)
-            self.report(&sums[1][0], 1, tile, chain, vector, WAVES + 2 * k + 1)
-        self.report(&sums[2][0], 1, tile, chain, vector, UNLIKE)
+            self.report(&sums[0][0], tile, chain, vector, WAVES + 2 * k)
+            self.report(&sums[1][0], tile, chain, vector, WAVES + 2 * k + 1)
+        self.report(&sums[2][0], tile, chain, vector, UNLIKE)
 
     cdef void keep_best(self) noexcept nogil:
         cdef Py_ssize_t chain, rung, s, word, column, site

@@ -7,8 +7,8 @@ from libc.stdint cimport int32_t, uint32_t, uint64_t
 
 from arithmetic cimport exp, minus_log
 from lanes cimport (
-    LANES, add_if, any_bit, as_bits, as_float, borrow, load, majority, pick, set_if_at_most,
-    set_if_below, sign_mask, splat, to_float, vf, vu, xor3,
+    LANES, add_if, any_bit, as_bits, as_float, borrow, load, lowest_bit, majority, or_lanes, pick,
+    prefetch, set_if_at_most, set_if_below, sign_mask, splat, to_float, vf, vu, xor3,
 )
 from streams cimport PART, Key, philox, xoshiro
 
@@ -19,6 +19,7 @@ cdef enum:
     MAX_TERMS = 2 * MAX_AXES + 1  # of a site: bond 2a runs forward and 2a + 1 back; the field
     PLANES = 7
     DRAWS = PLANES + 2  # that `unit_flips` takes from its stream
+    PREFETCH = 1024  # weights ahead
     EAGER = 15  # sixteenths
 
 
@@ -134,14 +135,14 @@ cdef inline float warmth_of(double beta, double unit) noexcept nogil:
     return <float>min(0.5 / (beta * unit), 1e30)
 
 
-cdef inline vf allowance(vu r, vf warmth) noexcept nogil:
-    """The greatest half cost that the uniform r accepts; NaN where it accepts none."""
+cdef inline vf needed_gain(vu r, vf warmth) noexcept nogil:
+    """The least half gain that the uniform r accepts; NaN where it accepts none."""
     cdef vf x = minus_log(r) - <float>0.064538521  # ln(16/15)
-    return as_float(as_bits(x * warmth) | sign_mask(as_bits(x)))
+    return as_float(as_bits(x * -warmth) | sign_mask(as_bits(x)))
 
 
-cdef inline vf descent_allowance() noexcept nogil:
-    return to_float(splat(1)) * <float>-1e-30
+cdef inline vf any_gain() noexcept nogil:
+    return to_float(splat(1)) * <float>1e-30
 
 
 cdef inline vu coefficient(const void *table, Py_ssize_t i, const bint by_lane) noexcept nogil:
@@ -151,31 +152,80 @@ cdef inline vu coefficient(const void *table, Py_ssize_t i, const bint by_lane) 
     return splat((<const uint32_t *>table)[i])
 
 
-cdef inline vu real_flip(vu flips, const vu *broken, const int terms, const int limbs, vu bit,
-                         const int32_t *weights, const bint by_lane, vf allowed) noexcept nogil:
-    """For real coefficients: set `bit` of `flips` where half its cost is at most `allowed`.
+cdef inline vf half_gain(const vu *broken, const int terms, const int limbs, vu bit,
+                         const int32_t *weights, const bint by_lane) noexcept nogil:
+    """For real coefficients: half of what flipping the spin at `bit` takes off the energy.
 
-    For each limb, `weights` holds twice the size of each term, then minus the sum of the sizes.
+    `weights` holds the size of each term, limb after limb.
     """
     cdef vf gain[2]
-    cdef vu total
+    cdef vu size, freed, total
+    cdef int32_t shared_total
     cdef int limb, k
     for limb in range(limbs):
-        total = coefficient(weights, limb * (terms + 1) + terms, by_lane)
+        freed, total, shared_total = splat(0), splat(0), 0
         for k in range(terms):
-            total = add_if(total, broken[k], bit,
-                           coefficient(weights, limb * (terms + 1) + k, by_lane))
-        gain[limb] = to_float(total)
-    if limbs == 2:
-        gain[0] = gain[0] + gain[1] * <float>(1.0 / (1 << LIMB_BITS))
-    return set_if_at_most(flips, -allowed, gain[0], bit)
+            size = coefficient(weights, limb * terms + k, by_lane)
+            freed = add_if(freed, broken[k], bit, size)
+            total = total + size
+            shared_total += weights[limb * terms + k]
+        gain[limb] = to_float(freed + freed - (total if by_lane else splat(shared_total)))
+    return gain[0] + gain[1] * <float>(1.0 / (1 << LIMB_BITS)) if limbs == 2 else gain[0]
 
 
-cdef inline vu broken_weight(const vu *broken, const int terms, vu bit, const int32_t *weights,
-                             const bint by_lane) noexcept nogil:
-    """Twice the size of a spin's broken forward bonds and field: the even terms."""
+cdef inline vu shared_real_flips(const vu *broken, const int terms, const int limbs, int bits,
+                                 const int32_t *weights, const bint by_lane,
+                                 vf needed) noexcept nogil:
+    """For real coefficients: the spins whose half gain is at least `needed`."""
+    cdef vu flips = splat(0), bit = splat(1)
+    for _ in range(bits):
+        flips = set_if_at_most(flips, needed,
+                               half_gain(broken, terms, limbs, bit, weights, by_lane), bit)
+        bit = bit + bit
+        weights += limbs * terms * (LANES if by_lane else 1)
+    return flips
+
+
+cdef inline vu real_flips(const vu *broken, const int terms, const int limbs, int bits,
+                          const int32_t *weights, vu *stream, float warmth) noexcept nogil:
+    """For real coefficients: the spins that flip, each on a uniform of its own.
+
+    A float's bits are its logarithm to within 0.06, which settles all but one spin in a hundred.
+    Takes `bits` + 1 draws.
+    """
+    cdef vu draws[32]
+    cdef vf gains[32]
+    cdef vf least
+    cdef vu r = xoshiro(stream), sure = splat(0), maybe = splat(0), bit = splat(1)
+    cdef float slope = warmth * <float>(0.69314718 / (1 << 23)), margin = warmth * <float>0.05975
+    cdef int b, k
+    # Four bits of one draw idle each spin: which are tried need only be independent of the state.
+    r = r & ((r << 7) | (r >> 25))
+    cdef vu tried = ~(r & ((r << 13) | (r >> 19)))
+    for b in range(bits):
+        draws[b] = r = xoshiro(stream)
+        gains[b] = half_gain(broken, terms, limbs, bit, weights, True)
+        least = to_float(as_bits(to_float((r >> 1) | splat(1))) - splat((158 << 23) + 256)) * slope
+        maybe = set_if_at_most(maybe, least, gains[b], bit)
+        sure = set_if_at_most(sure, least + margin, gains[b], bit)
+        bit = bit + bit
+        for k in range(limbs * terms):
+            prefetch(weights + PREFETCH)
+            weights += LANES
+    maybe = maybe & ~sure & tried
+    cdef uint32_t unsettled = or_lanes(maybe)
+    while unsettled:
+        b = lowest_bit(unsettled)
+        unsettled &= unsettled - 1
+        sure = set_if_at_most(sure, minus_log(draws[b]) * -warmth, gains[b], maybe & splat(1U << b))
+    return sure & tried
+
+
+cdef inline vu broken_weight(const vu *broken, const int terms, const int step, vu bit,
+                             const int32_t *weights, const bint by_lane) noexcept nogil:
+    """The size of a spin's broken terms. A `step` of 2 takes its forward bonds and field."""
     cdef vu total = splat(0)
     cdef int k
-    for k in range(0, terms, 2):
-        total = add_if(total, broken[k], bit, coefficient(weights, k, by_lane))
+    for k in range((terms + step - 1) // step):
+        total = add_if(total, broken[step * k], bit, coefficient(weights, step * k, by_lane))
     return total

@@ -31,6 +31,7 @@ INLINE void store(void *p, vu v) { memcpy(p, &v, sizeof v); }
 INLINE vu iota(void) { vu v; for (int i = 0; i < LANES; i++) v[i] = i; return v; }
 INLINE uint32_t lane(vu v, int i) { return v[i]; }
 INLINE uint64_t wide_lane(vq v, int i) { return v[i]; }
+INLINE uint32_t or_lanes(vu v) { uint32_t x = 0; for (int i = 0; i < LANES; i++) x |= v[i]; return x; }
 INLINE vq as_wide(vu v) { return (vq)v; }
 INLINE vf as_float(vu v) { return (vf)v; }
 INLINE vu as_bits(vf v) { return (vu)v; }

@@ -11,12 +11,16 @@ cdef extern from "lanes.h" nogil:
     bint has_avx2()
     bint has_avx512()
 
+    int lowest_bit "__builtin_ctz"(unsigned int)
+    void prefetch "__builtin_prefetch"(const void *)
+
     vu splat(uint32_t)
     vu load(const void *)
     void store(void *, vu)
     vu iota()
     uint32_t lane(vu, int)
     uint64_t wide_lane(vq, int)
+    uint32_t or_lanes(vu)
     vq as_wide(vu)
     vf as_float(vu)
     vu as_bits(vf)

@@ -5,11 +5,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t
 from libc.string cimport memset
 
 from flips cimport LIMB_BITS, MAX_TERMS
-from lanes cimport LANES, add_if, lane, load, splat, store, vu
-
-
-cdef extern from *:
-    int lowest_bit "__builtin_ctz"(unsigned int) nogil
+from lanes cimport LANES, add_if, lane, load, lowest_bit, splat, store, vu
 
 
 cdef inline int32_t find(int32_t *parent, int32_t node) noexcept nogil:
@@ -120,7 +116,7 @@ cdef class Merger:
         cdef int terms = self.blocks.terms, i, k, bit, limb
         cdef vu near[MAX_TERMS]
         cdef vu broken[MAX_TERMS]
-        cdef vu cost, weight = splat(2), sites = self.unlike_sites(vector, parity)
+        cdef vu cost, weight = splat(1), sites = self.unlike_sites(vector, parity)
         cdef int32_t costs[32][2][LANES]
         cdef const int32_t *weights = grid.weights
         cdef uint32_t bits
@@ -129,13 +125,13 @@ cdef class Merger:
         near[terms - 1] = splat(0)
         neighbours(grid, grid.axes, &self.unlike[0], vector, parity, near)
         weights += ((parity * grid.vectors + vector) * grid.bits
-                    * self.blocks.limbs * (terms + 1) * LANES)
+                    * self.blocks.limbs * terms * LANES)
         for bit in range(grid.bits):
             for limb in range(self.limbs):
                 cost = splat(0)
                 for k in range(terms):
                     if self.blocks.limbs:
-                        weight = load(weights + ((bit * self.limbs + limb) * (terms + 1) + k) * LANES)
+                        weight = load(weights + ((bit * self.limbs + limb) * terms + k) * LANES)
                     cost = add_if(cost, ~near[k] & ~broken[k], splat(1U << bit), weight)
                     cost = add_if(cost, ~near[k] & broken[k], splat(1U << bit), splat(0) - weight)
                 store(costs[bit][limb], cost)

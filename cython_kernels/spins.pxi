@@ -17,7 +17,7 @@ cdef enum:
 
 cdef enum:
     # Tallies of a slot. They are integers so that their sums over ranks have no order.
-    BROKEN = 0  # twice the size of the broken terms, for each of two limbs
+    BROKEN = 0  # the size of the broken terms, for each of two limbs
     DOWN = 2  # spins of -1
     # Those that follow compare an even chain with the next.
     UNLIKE = 3  # sites where they differ
@@ -61,10 +61,10 @@ cdef class SpinWalkers(Walkers):
                 broken = &self.tallies[chain, rung, BROKEN, 0]
                 energy = &self.energy[chain, rung, 0]
                 for s in range(n):
-                    energy[s] = unit * (broken[s] - weight[s])
+                    energy[s] = unit * (2 * broken[s] - weight[s])
                 if self.limbs == 2:
                     for s in range(n):
-                        energy[s] += fine * (broken[n + s] - weight[n + s])
+                        energy[s] += fine * (2 * broken[n + s] - weight[n + s])
 
     cdef void observe(self, Recorder recorder) noexcept nogil:
         cdef Py_ssize_t chain, rung, s, n = self.samples

@@ -38,7 +38,7 @@ def _layout(lattice: "Lattice", request: Request, ranks: int) -> Layout:
 
 
 def _keeps_streams(lattice: "Lattice") -> bool:
-    return lattice.fixed_point.limbs == 0 and lattice.sites <= MOST_SITES_FOR_KEPT_STREAMS
+    return lattice.sites <= MOST_SITES_FOR_KEPT_STREAMS
 
 
 class BlockWalkers(spins.Spins, compiled.PairedBlocks):
@@ -56,7 +56,7 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
         if request.merging and chunks * CHUNK > MOST_SITES_FOR_MERGES:
             raise ValueError("the lattice is too large: merges take at most 2^30 sites a rank")
         terms, limbs = spins.term_count(lattice), lattice.fixed_point.limbs
-        words = 5 + 2 * terms + min(side + 1, CHUNK) * limbs * (terms + 1)
+        words = 5 + 2 * terms + min(side + 1, CHUNK) * limbs * terms
         words += -(-layout.walkers // layout.teams) * (6 + 4 * _keeps_streams(lattice))
         words += request.merging * CHUNK * (1 + 2 * max(limbs, 1))
         return int(4 * words * chunks)
@@ -118,7 +118,7 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
         block, fixed, count = self.block, self.lattice.fixed_point, spins.term_count(self.lattice)
         vectors = len(block.starts)
         signs = spins.aligned_zeros((2, vectors, count, LANES))
-        shape = (2, vectors, block.bits, fixed.limbs, count + 1, LANES)
+        shape = (2, vectors, block.bits, fixed.limbs, count, LANES)
         weights = spins.aligned_zeros(shape, np.int32)
         total = np.zeros((2, 1), np.int64)
         for piece in block.pieces(spins.PIECE_SITES * (1 if fixed.limbs else 4)):
@@ -128,9 +128,9 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
             words = np.moveaxis(piece.split(pack(terms < 0)), (0, 1), (-2, -1))
             signs[:, slots // LANES, :, slots % LANES] = words
             if fixed.limbs:
-                table = fixed.weights(terms).reshape(fixed.limbs * (count + 1), -1, terms.shape[-1])
-                forward = table.reshape(fixed.limbs, count + 1, -1)[:, :count:2]
-                total[: fixed.limbs, 0] += forward.sum((1, 2), np.int64) // 2
+                table = fixed.weights(terms).reshape(fixed.limbs * count, -1, terms.shape[-1])
+                forward = table.reshape(fixed.limbs, count, -1)[:, ::2]
+                total[: fixed.limbs, 0] += forward.sum((1, 2), np.int64)
                 odd = np.broadcast_to(piece.odd_rows, slots.shape).reshape(table.shape[1], -1)
                 compiled.scatter_weights(
                     table,

@@ -60,7 +60,7 @@ class EnsembleWalkers(spins.Spins, compiled.Ensemble):
         if lattice.sites > MOST_SITES:
             raise ValueError("the lattice is too large: an ensemble takes at most 2^24 sites")
         packing, terms = Packing.of(lattice, request.rungs), spins.term_count(lattice)
-        coefficients = terms + packing.bits * lattice.fixed_point.limbs * (terms + 1)
+        coefficients = terms + packing.bits * lattice.fixed_point.limbs * terms
         tile = 3 * request.chains * packing.vectors * LANES
         tile += coefficients * (LANES if packing.pack > 1 else 1)
         tiles = -(-packing.words // (ranks * packing.pack))
@@ -117,7 +117,7 @@ class EnsembleWalkers(spins.Spins, compiled.Ensemble):
         bits, pack, count = self.packing.bits, self.packing.pack, spins.term_count(lattice)
         lanes = LANES if pack > 1 else 1
         signs = spins.aligned_zeros((self.tiles, lattice.sites, count, lanes))
-        shape = (self.tiles, lattice.sites, bits, fixed.limbs, count + 1, lanes)
+        shape = (self.tiles, lattice.sites, bits, fixed.limbs, count, lanes)
         weights = spins.aligned_zeros(shape, np.int32)
         total = np.zeros((2, self.samples), np.int64)
         total[0] = lattice.links
@@ -130,7 +130,7 @@ class EnsembleWalkers(spins.Spins, compiled.Ensemble):
             if fixed.limbs:
                 table = fixed.weights(terms)
                 first = samples.start - self.first_sample
-                forward = table[:, :count:2].sum((1, 3), np.int64) // 2
+                forward = table[:, ::2].sum((1, 3), np.int64)
                 total[: fixed.limbs, first : first + len(samples)] = forward
             for i, word in enumerate(batch):
                 tile, seat = divmod(word - self.words.start, pack)

@@ -73,16 +73,13 @@ class FixedPoint:
         return cls(unit, 2 if min(bonds.small, field.small) < FEWEST_UNITS * unit else 1, False)
 
     def weights(self, terms: NDArray[Any]) -> NDArray[np.int32]:
-        """For [term, ...] coefficients, the [limb, term + 1, ...] table that `real_flip` reads."""
-        table = np.empty((self.limbs, len(terms) + 1, *terms.shape[1:]), np.int32)
+        """The [limb, ...] sizes of coefficients."""
+        sizes = np.abs(terms, dtype=float)
+        sizes *= LIMB ** (self.limbs - 1) / self.unit
+        np.rint(sizes, out=sizes)
         if self.limbs == 1:
-            table[0, :-1] = np.rint(np.abs(terms) * (1 / self.unit))
-        else:
-            fine = np.rint(np.abs(terms) * (LIMB / self.unit)).astype(np.int64)
-            table[:, :-1] = np.divmod(fine, LIMB)
-        table[:, -1] = -table[:, :-1].sum(1, np.int32)
-        table[:, :-1] *= 2
-        return table
+            return sizes.astype(np.int32)[None]
+        return np.array(np.divmod(sizes.astype(np.int64), LIMB), np.int32)
 
     def fine_sums(self, values: NDArray[np.float64]) -> NDArray[np.int64]:
         """Sums of [sample, ...] values to double precision, as [2, sample] integers."""

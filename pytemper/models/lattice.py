@@ -22,8 +22,9 @@ MOST_SITES = 2**36
 MOST_SAMPLES = 2**24
 # Generated normals lie on this grid, so that fixed point holds them exactly.
 GRID = 2.0**-20
-# Below this many sites, a core's lanes sweep a whole ladder faster than ranks can swap.
-FEWEST_SITES_FOR_BLOCKS = 256
+# A lattice under both sizes leaves a word's bits mostly empty, and a sweep of it is shorter than
+# a message. Its ladder runs in the lanes of one core instead.
+SMALL_SIDE, SMALL_SITES = 16, 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -249,8 +250,8 @@ class Lattice(Model):
         return draws.reshape(-1, len(samples), *map(len, at))
 
     def _engine(self, request: Request) -> type[BlockWalkers] | type[EnsembleWalkers]:
-        small_ladder = request.rungs > 1 and self.sites < FEWEST_SITES_FOR_BLOCKS
-        return EnsembleWalkers if self.samples > 1 or small_ladder else BlockWalkers
+        small = max(self.shape) < SMALL_SIDE and self.sites < SMALL_SITES
+        return EnsembleWalkers if self.samples > 1 or (small and request.rungs > 1) else BlockWalkers
 
     def useful_ranks(self, request: Request, ranks: int) -> int:
         return self._engine(request).useful_ranks(self, request, ranks)
