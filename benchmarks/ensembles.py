@@ -22,7 +22,9 @@ CASES += [("bimodal", 1, 25, 2e9), ("gaussian", 1, 25, 1.5e9)]
 
 
 def main() -> None:
-    heading("Flips per ns", "lattice", "couplings", "samples", "peapods", "pytemper", "ratio (target)")
+    heading(
+        "Flips per ns", "lattice", "couplings", "samples", "peapods", "pytemper", "ratio (target)"
+    )
     for shape in SHAPES:
         for couplings, samples, target, flips in CASES:
             per_sweep = 32 * samples * np.prod(shape)

@@ -40,7 +40,15 @@ def main() -> None:
             tempering = rate(lattice, pt.SimulatedTempering(0.2, 3), flips)
             ratio = against(annealing / peer, target * TARGET_SHARE)
             share = against(tempering / annealing, 0.6, ".0%")
-            row(name(shape), couplings, f"{peer:.3f}", f"{annealing:.1f}", ratio, f"{tempering:.1f}", share)
+            row(
+                name(shape),
+                couplings,
+                f"{peer:.3f}",
+                f"{annealing:.1f}",
+                ratio,
+                f"{tempering:.1f}",
+                share,
+            )
 
 
 if __name__ == "__main__":

@@ -70,15 +70,17 @@ cdef class SpinWalkers(Walkers):
         cdef Py_ssize_t chain, rung, s, n = self.samples
         cdef const int64_t *down
         cdef double *sums
-        cdef double sites = self.sites, per_site = 1 / self.sites
+        cdef double m, sites = self.sites, per_site = 1 / self.sites
         for rung in range(self.rungs):
             for chain in range(self.chains):
                 sums = recorder.observables(self.level[chain, rung])
                 down = &self.tallies[chain, rung, DOWN, 0]
                 for s in range(n):
-                    sums[s] += fabs(sites - 2 * down[s]) * per_site
+                    m = (sites - 2 * down[s]) * per_site
+                    sums[s] += fabs(m)
+                    sums[n + s] += m
                 if self.paired and chain & 1:
-                    self.observe_pair(&self.tallies[chain - 1, rung, 0, 0], sums + n,
+                    self.observe_pair(&self.tallies[chain - 1, rung, 0, 0], sums + 2 * n,
                                       recorder, self.level[chain, rung])
 
     cdef void observe_pair(self, const int64_t *tallies, double *sums, Recorder recorder,

@@ -83,7 +83,9 @@ class Job:
             given = getattr(self, name)
             filled[name] = recorded.get(name, filled[name]) if given is None else given
         if filled["tune_sweeps"] >= (NEVER if self.timed else sweeps):
-            raise ValueError(f"sweeps ({sweeps:,}) must exceed tune_sweeps ({filled['tune_sweeps']:,})")
+            raise ValueError(
+                f"sweeps ({sweeps:,}) must exceed tune_sweeps ({filled['tune_sweeps']:,})"
+            )
         return Plan(
             model=self.model,
             method=method,
@@ -107,7 +109,9 @@ def describe(plan: Plan, task: str) -> tuple[dict[str, Any], Tree]:
             return {"array": name, "shape": value.shape, "sha256": digest}
         if not dataclasses.is_dataclass(value):
             return value
-        fields = {f.name: convert(f.name, getattr(value, f.name)) for f in dataclasses.fields(value)}
+        fields = {
+            f.name: convert(f.name, getattr(value, f.name)) for f in dataclasses.fields(value)
+        }
         return {"task": task, **fields} if value is plan else {"kind": value.kind, **fields}  # type: ignore[union-attr]
 
     return json.loads(json.dumps(convert("", plan))), arrays

@@ -81,7 +81,9 @@ class Result:
 
     @cached_property
     def best_state(self) -> NDArray[np.int8]:
-        return self._by_sample(decode(self._part("walkers"), "best_state", self.job["model"]["shape"]))
+        return self._by_sample(
+            decode(self._part("walkers"), "best_state", self.job["model"]["shape"])
+        )
 
     @cached_property
     def final_states(self) -> NDArray[np.int8]:
@@ -153,7 +155,9 @@ class Result:
         if not self.estimates:
             raise ValueError("this run has measured nothing; a search gives best_energy and minima")
         if name not in self.estimates:
-            raise ValueError(f"this run has no observable {name!r}: {checks.hint(name, self.estimates)}")
+            raise ValueError(
+                f"this run has no observable {name!r}: {checks.hint(name, self.estimates)}"
+            )
         return (self.estimates if sample is None else self._counted(sample).estimates())[name]
 
     def mean(self, name: str, sample: int | None = None) -> Floats:
@@ -169,7 +173,9 @@ class Result:
         values = self._counted().by_sample()
         return {name: values[name] for name in self.estimates if name in values}
 
-    def reweight(self, name: str, temperatures: Any, sample: int | None = None) -> tuple[Floats, Floats]:
+    def reweight(
+        self, name: str, temperatures: Any, sample: int | None = None
+    ) -> tuple[Floats, Floats]:
         """The mean and error of "energy" or "specific_heat" at temperatures between levels."""
         name = checks.choice("observable to reweight", name, ("energy", "specific_heat"))
         at = checks.array("temperatures", temperatures)
@@ -237,15 +243,6 @@ class Result:
 
     # Trust
 
-    @property
-    def links_per_site(self) -> float | None:
-        """Only where the identity between energy and link overlap holds."""
-        if not isinstance(self.job["model"]["couplings"], str):
-            return None
-        model = self.model
-        holds = model.family == "gaussian" and model.mean == 0 and not model.has_field
-        return model.links / model.sites if holds else None
-
     @cached_property
     def doubts(self) -> list[equilibration.Doubt]:
         """The reasons not to trust the averages. A search has none: it claims no equilibrium."""
@@ -254,7 +251,7 @@ class Result:
         if self.tuning:
             everywhere = np.ones(len(self.temperatures), bool)
             return [equilibration.Doubt("measurements", "the run is still tuning", everywhere)]
-        data = (self.measurements, self.estimates, self._traffic("trips"), self.links_per_site)
+        data = (self.measurements, self.estimates, self._traffic("trips"), self.model)
         return equilibration.doubts(*data)
 
     @property
@@ -265,7 +262,10 @@ class Result:
     @property
     def trusted(self) -> NDArray[np.bool_]:
         """At each temperature, whether the run sampled and passed every check there."""
-        spoiled = [np.full(len(self.temperatures), self.is_search), *(d.levels for d in self.doubts)]
+        spoiled = [
+            np.full(len(self.temperatures), self.is_search),
+            *(d.levels for d in self.doubts),
+        ]
         return ~np.any(spoiled, 0)
 
     # Tables
@@ -277,7 +277,9 @@ class Result:
             "trusted": self.trusted,
             "occupancy": self.occupancy,
             "acceptance": self.acceptance,
-            "observables": {k: {"mean": e.mean, "error": e.error} for k, e in self.estimates.items()},
+            "observables": {
+                k: {"mean": e.mean, "error": e.error} for k, e in self.estimates.items()
+            },
         }
 
     def summary(self) -> dict[str, Any]:

@@ -84,7 +84,11 @@ class _Runner:
                 why = f"{difference(old, new)}, and {plan.method.kind} cannot be extended"
             if not why and self.output and self.output.last and plan.sweeps:
                 done = self.output.last.read(name).get("sweep", 0)
-                why = f"it has run {done:,} sweeps, not {plan.sweeps:,}" if done > plan.sweeps else None
+                why = (
+                    f"it has run {done:,} sweeps, not {plan.sweeps:,}"
+                    if done > plan.sweeps
+                    else None
+                )
         if why:
             raise ValueError(f"{self.path} holds a different job ({why}): choose another output")
 
@@ -151,7 +155,11 @@ class _Runner:
                 "instruction_set": kernels.instruction_set,
                 "layout": json.dumps(sampler.walkers.layout),
             }
-            return self._heading(name) | sampler.save() | {"finished": status.finished, "machine": machine}
+            return (
+                self._heading(name)
+                | sampler.save()
+                | {"finished": status.finished, "machine": machine}
+            )
 
         def checkpoint() -> None:
             if self.path is not None:

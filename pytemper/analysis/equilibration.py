@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from pytemper.analysis.errors import student_limit
 from pytemper.analysis.measurements import Estimate, Measurements
+from pytemper.models import Lattice
 
 # Tests run at every level on several observables, so a single one must rarely fail by chance.
 SIGMAS = 4.0
@@ -35,9 +36,9 @@ def doubts(
     data: Measurements,
     estimates: dict[str, Estimate],
     trips: NDArray[np.int64] | None,
-    links_per_site: float | None,
+    model: Lattice,
 ) -> list[Doubt]:
-    """`trips` are each sample's, on a ladder; `links_per_site`, where the identity holds."""
+    """`trips` are each sample's, on a ladder."""
     if len(data.counts) < FEWEST_BINS:
         return [Doubt("measurements", "too few measurements to judge", _everywhere(data))]
     found = list(_drift(data, estimates))
@@ -47,15 +48,17 @@ def doubts(
         who = f"{slow.size} of {data.samples} samples" if data.samples > 1 else "the run"
         message = f"{who} made fewer than {FEWEST_ROUND_TRIPS} round trips"
         found.append(Doubt("round_trips", message, _everywhere(data), slow.tolist()))
-    if links_per_site and data.samples > 1 and "link_overlap" in estimates:
-        gap = link_identity(data.after_burn_in(), links_per_site)
+    if trips is None and model.disordered:
+        found.append(_trapped(data, estimates, model))
+    if has_link_identity(model) and "link_overlap" in estimates:
+        gap = link_identity(data.after_burn_in(), model)
         message = "the energy and the link overlap break the identity of Gaussian couplings"
         found.append(Doubt("link_overlap", message, _significant(gap)))
     return [doubt for doubt in found if doubt.levels.any()]
 
 
 def _significant(gap: Estimate) -> NDArray[np.bool_]:
-    return np.abs(gap.mean) > student_limit(SIGMAS, len(gap.left_out)) * gap.error + 1e-12
+    return np.abs(gap.mean) > student_limit(SIGMAS, gap.independent) * gap.error + 1e-12
 
 
 def _drift(data: Measurements, estimates: dict[str, Estimate]) -> Iterator[Doubt]:
@@ -88,11 +91,30 @@ def _memory(data: Measurements, estimates: dict[str, Estimate], on_ladder: bool)
         yield Doubt("frozen", "the energy never changed, so the walker may be trapped", frozen)
 
 
-def link_identity(data: Measurements, links_per_site: float) -> Estimate:
+def _trapped(data: Measurements, estimates: dict[str, Estimate], model: Lattice) -> Doubt:
+    """At one temperature, a glass can settle in one valley and look stationary there."""
+    if model.has_field:
+        message = "plain sweeps of a glass this cold may be trapped; use parallel tempering"
+        return Doubt("trapped", message, data.temperatures < model.scales.glassy)
+    name = "signed_magnetization"
+    memory = estimates[name]
+    if data.samples > 1:
+        early, late = (part.by_sample()[name] for _, part in data.logarithmic_bins()[-2:])
+        memory = data.disorder_average({"memory": early * late})["memory"]
+    message = "the walker kept the sign of its magnetization, so it may be trapped in one valley"
+    return Doubt("trapped", message, _significant(memory))
+
+
+def has_link_identity(model: Lattice) -> bool:
+    gaussian = model.family == "gaussian" and model.mean == 0
+    return gaussian and not model.has_field and model.samples > 1
+
+
+def link_identity(data: Measurements, model: Lattice) -> Estimate:
     """e + (links/site) (1 - q_link) / T, whose disorder average is 0 in equilibrium.
 
     For Gaussian couplings of mean 0 and variance 1 (Katzgraber, Palassini and Young, 2001).
     """
     values = data.by_sample()
-    gap = links_per_site * (1 - values["link_overlap"]) / data.temperatures[:, None]
+    gap = model.links / model.sites * (1 - values["link_overlap"]) / data.temperatures[:, None]
     return data.disorder_average({"gap": gap + values["energy"]})["gap"]

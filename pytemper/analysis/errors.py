@@ -26,6 +26,7 @@ def inefficiency(series: Floats) -> Floats:
     if count < 4:
         return np.ones(series.shape[1:])
     x = np.nan_to_num(series - series.mean(0))
+    x *= np.abs(x).max(0) > 1e-14 * np.abs(series[0])  # a constant's rounding errors have a pattern
 
     def covariance(lag: int) -> Floats:
         return (x[lag:] * x[: count - lag]).sum(0)
@@ -42,8 +43,8 @@ def inefficiency(series: Floats) -> Floats:
     return np.maximum(corrected / np.where(variance > 0, variance, 1), 1)
 
 
-def student_limit(sigmas: float, groups: int) -> float:
+def student_limit(sigmas: float, groups: Floats) -> Floats:
     """How many estimated errors are as rare as `sigmas` true ones (Wallace, 1959)."""
-    freedom = max(groups - 1, 1)
+    freedom = np.maximum(groups - 1, 1)
     stretch = sigmas * (8 * freedom + 3) / (8 * freedom + 1)
-    return float(np.sqrt(freedom * np.expm1(stretch * stretch / freedom)))
+    return np.sqrt(freedom * np.expm1(stretch * stretch / freedom))

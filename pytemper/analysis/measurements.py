@@ -20,7 +20,7 @@ class Estimate:
     mean: Floats
     error: Floats
     left_out: Floats  # [group, level]: the value without each bin or word of samples
-    independent: Floats  # how many independent groups the error rests on
+    independent: Floats  # how many independent groups the error is worth
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class Measurements:
         """Of [level, sample] values.
 
         The samples of a word share random numbers, so whole words are left out. With few words
-        that error is noisy; the one from leaving out single samples is its floor.
+        that error is noisy; the one from leaving out single samples is its floor, and triples its worth.
         """
 
         def leave_out(size: int) -> Values:
@@ -95,7 +95,7 @@ class Measurements:
                 mean,
                 np.maximum(jackknife_error(words[name]), jackknife_error(singles[name])),
                 words[name],
-                np.full(mean.shape, float(len(words[name]))),
+                np.full(mean.shape, float(min(3 * len(words[name]), self.samples))),
             )
             for name, mean in means.items()
         }
@@ -116,6 +116,8 @@ class Measurements:
             for k in (2, 3)
         )
         return {
-            name: replace(e, error=np.sqrt(np.square(e.error) + np.square(e.mean - rough[name].mean)))
+            name: replace(
+                e, error=np.sqrt(np.square(e.error) + np.square(e.mean - rough[name].mean))
+            )
             for name, e in fine.items()
         }

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytemper.analysis.errors import Floats
-from pytemper.kernels import compiled
+from pytemper.methods.records import ENERGY_SUMS, free_energy_steps
 
 Values = dict[str, Floats]
 
@@ -38,17 +38,15 @@ def thermal(moments: Moments, system: System) -> Values:
     """Each sample's observables, per spin."""
     means, betas = moments.means, moments.betas
     energy, variance, _ = moments.cumulants
-    bridges = compiled.logs(means["to_hotter"][..., :-1, :])
-    bridges -= compiled.logs(means["to_colder"][..., 1:, :])
-    bridges += np.diff(betas, axis=0) * (moments.origins[:-1] + moments.origins[1:]) / 2
+    steps = free_energy_steps(betas, moments.origins, means["to_colder"], means["to_hotter"])
     free_energy = np.zeros_like(energy)
-    free_energy[..., :-1, :] = -np.cumsum(bridges[..., ::-1, :], -2)[..., ::-1, :]
+    free_energy[..., :-1, :] = -np.cumsum(steps[..., ::-1, :], -2)[..., ::-1, :]
     values = {
         "energy": energy / system.sites,
         "specific_heat": np.maximum(variance, 0) * betas * betas / system.sites,
         "free_energy": free_energy / system.sites,
     }
-    return values | {name: mean for name, mean in list(means.items())[5:]}
+    return values | {name: mean for name, mean in means.items() if name not in ENERGY_SUMS}
 
 
 def with_ratios(means: Values, system: System) -> Values:

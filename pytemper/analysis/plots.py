@@ -82,7 +82,7 @@ def _panels(runs: Runs) -> Iterator[Panel]:
     yield panel(_approach, sampled)
     if ladders:
         yield panel(_flow, ladders)
-    if gaussian := {k: r for k, r in paired.items() if r.links_per_site and r.samples > 1}:
+    if gaussian := {k: r for k, r in paired.items() if equilibration.has_link_identity(r.model)}:
         yield panel(_identity, gaussian)
 
 
@@ -101,7 +101,9 @@ def _sites(result: Result) -> int:
 def _trace(axes: Any, label: str, result: Result, colour: str) -> Any:
     axes.set(xlabel="sweeps", ylabel=LABELS["energy"], title="The walker")
     trace = result.trace
-    return axes.plot(trace["sweep"], trace["energy"] / _sites(result), c=colour, lw=0.8, alpha=0.8)[0]
+    return axes.plot(trace["sweep"], trace["energy"] / _sites(result), c=colour, lw=0.8, alpha=0.8)[
+        0
+    ]
 
 
 def _lowest_so_far(axes: Any, label: str, result: Result, colour: str) -> Any:
@@ -140,7 +142,9 @@ def _overlaps(axes: Any, label: str, result: Result, colour: str) -> Any:
     return axes.plot(q, density[0], c=colour, lw=1)[0]
 
 
-def _by_logarithmic_bin(axes: Any, result: Result, colour: str, estimate: Callable[..., Any]) -> Any:
+def _by_logarithmic_bin(
+    axes: Any, result: Result, colour: str, estimate: Callable[..., Any]
+) -> Any:
     bins = result.measurements.logarithmic_bins()
     measured = result.sweeps - result.job["tune_sweeps"]
     found = [estimate(data) for _, data in bins]
@@ -159,7 +163,7 @@ def _approach(axes: Any, label: str, result: Result, colour: str) -> Any:
 def _identity(axes: Any, label: str, result: Result, colour: str) -> Any:
     axes.set(ylabel="$e - e(q_l)$", title="The link-overlap identity")
     axes.axhline(0, c="grey", lw=0.5)
-    gap = partial(equilibration.link_identity, links_per_site=result.links_per_site or 0)
+    gap = partial(equilibration.link_identity, model=result.model)
     return _by_logarithmic_bin(axes, result, colour, gap)
 
 

@@ -56,7 +56,9 @@ class LadderMethod(Method):
         if given := self.temperatures:
             for name, value in (("t_min", given[0]), ("t_max", given[-1]), ("levels", len(given))):
                 if getattr(self, name) not in (None, value):
-                    raise ValueError(f"{name} is {getattr(self, name)}, but temperatures give {value}")
+                    raise ValueError(
+                        f"{name} is {getattr(self, name)}, but temperatures give {value}"
+                    )
                 object.__setattr__(self, name, value)
 
     def settled(self, model: Model) -> Self:
@@ -179,7 +181,9 @@ class LadderSampler(Sampler):
     def next_quench(self) -> int:
         """Quenches grow rarer as the run grows, and take a few per cent of its time at most."""
         last = self.minima.sweeps[-1] if self.minima.sweeps else 0
-        return last + (max(250, last // 128) if self.plan.model.samples == 1 else max(2000, last // 8))
+        return last + (
+            max(250, last // 128) if self.plan.model.samples == 1 else max(2000, last // 8)
+        )
 
     def on_event(self) -> None:
         if self.sweep == self.survey.sweeps:

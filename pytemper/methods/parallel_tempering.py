@@ -97,7 +97,9 @@ class _Sampler(LadderSampler):
     def ladder_rule(self) -> Any:
         method = self.plan.method
         betas = 1 / self.records.temperatures
-        return compiled.Swaps(betas, method.swap_every, method.cluster_moves, **self.traffic.arrays())
+        return compiled.Swaps(
+            betas, method.swap_every, method.cluster_moves, **self.traffic.arrays()
+        )
 
     def next_quench(self) -> int:
         return max(super().next_quench(), self.survey.sweeps + 1000)

@@ -21,6 +21,15 @@ def betas_of(temperatures: NDArray[np.float64]) -> NDArray[np.float64]:
         return 1 / temperatures
 
 
+def free_energy_steps(betas: Any, origins: Any, to_colder: Any, to_hotter: Any) -> Any:
+    """The rise of beta F over each gap, by bridge sampling (Meng and Wong, 1996).
+
+    Arguments end in [level, sample], and the last two are the means of those sums.
+    """
+    bridge = compiled.logs(to_colder[..., 1:, :]) - compiled.logs(to_hotter[..., :-1, :])
+    return bridge + np.diff(betas, axis=0) * (origins[:-1] + origins[1:]) / 2
+
+
 def bin_count(series: int) -> int:
     """How many bins to keep for this many pairs of a level and a sample."""
     return 256 if series <= 512 else 64 if series <= 4096 else 16

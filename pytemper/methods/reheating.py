@@ -70,7 +70,7 @@ class Cycle:
 
     @property
     def sweeps(self) -> int:
-        return max(STEPS, math.isqrt(self.start))
+        return max(STEPS, math.isqrt(self.start) // 3)
 
     def save(self) -> Tree:
         return dict(vars(self))
@@ -88,7 +88,9 @@ class _Sampler(Sampler):
         self.records = Records(self.walkers, np.ones(1), plan.measure_every, stage=1)
         self.cycle = Cycle()
         t_min, t_max = plan.method.t_min, plan.method.t_max
-        self.steps = [np.linspace(share * t_max, t_min, STEPS) for share in REHEATS]
+        # Coefficients of very different sizes need time at each.
+        space: Any = np.linspace if t_max < 50 * t_min else spacing.geometric
+        self.steps = [space(share * t_max, t_min, STEPS) for share in REHEATS]
         if saved is None:
             self.walkers.shelve(BEST)
 

@@ -10,14 +10,14 @@ from pytemper.kernels import compiled
 from pytemper.methods import spacing
 from pytemper.methods.base import Plan, Sampler
 from pytemper.methods.ladder import LadderMethod, LadderSampler
-from pytemper.methods.records import Records
+from pytemper.methods.records import Records, free_energy_steps
 from pytemper.methods.spacing import Floats
 from pytemper.models.base import Model, Request, Walkers
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
 
 ROUNDS = 64
-RESPACE_ROUND = 12
+RESPACE_ROUND = 6
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class SimulatedTempering(LadderMethod):
     """
 
     kind: ClassVar[str] = "simulated-tempering"
-    step: ClassVar[float] = 1.0
+    step: ClassVar[float] = 1.2
 
     _: KW_ONLY
     move_every: int = 1
@@ -48,7 +48,7 @@ class SimulatedTempering(LadderMethod):
         return super().settled(model)
 
     def tune_sweeps(self, sweeps: int) -> int:
-        return sweeps // 3
+        return sweeps * 2 // 5
 
     def measure_every(self, model: Model, sweeps: int) -> int:
         return self.move_every
@@ -64,7 +64,7 @@ class Weights:
     """The log weights of the levels, and each chain's place and direction on them.
 
     The weight that evens out occupancy is beta F. Its step over each gap is estimated from the
-    records by bridge sampling (Meng and Wong, 1996), and pooled with an earlier guess.
+    records, and pooled with an earlier guess.
     """
 
     def __init__(self, walkers: Walkers, levels: int) -> None:
@@ -92,10 +92,10 @@ class Weights:
 
     def update(self, records: Records, exploring: bool) -> None:
         """If `exploring`, also favour the levels that have been seen least."""
-        visits, origins = records.counts.sum(0), records.origins[:, 0]
-        up, down = records.means("to_hotter")[:-1, 0], records.means("to_colder")[1:, 0]
-        bridged = compiled.logs(up) - compiled.logs(down)
-        bridged += np.diff(1 / records.temperatures) * (origins[:-1] + origins[1:]) / 2
+        visits, bridges = records.counts.sum(0), map(records.means, ("to_colder", "to_hotter"))
+        bridged = free_energy_steps(1 / records.temperatures[:, None], records.origins, *bridges)[
+            :, 0
+        ]
         steps = self._guessed_steps(records.temperatures)
         seen = np.minimum(visits[:-1], visits[1:])
         self._integrate(steps + seen / (seen + self.trust + 1e-9) * np.nan_to_num(bridged - steps))
@@ -148,7 +148,7 @@ class _Sampler(LadderSampler):
         energies = self.weights.pooled_energies(old)
         self.renew(ladder)
         self.weights = Weights(self.walkers, len(ladder))
-        self.weights.guess(ladder, old.temperatures, energies, visits.sum() / len(ladder) / 2)
+        self.weights.guess(ladder, old.temperatures, energies, visits.sum() / len(ladder))
 
     def parts(self) -> dict[str, Any]:
         return super().parts() | ({} if self.surveying else {"weights": self.weights})

@@ -18,7 +18,11 @@ def settle_range(
 
 
 def check_range(t_min: float | None, t_max: float | None, may_meet: bool = False) -> None:
-    if t_min is not None and t_max is not None and not (t_min < t_max or may_meet and t_min == t_max):
+    if (
+        t_min is not None
+        and t_max is not None
+        and not (t_min < t_max or (may_meet and t_min == t_max))
+    ):
         raise ValueError(f"t_min ({t_min:g}) must be below t_max ({t_max:g})")
 
 

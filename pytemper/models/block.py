@@ -91,7 +91,9 @@ class Block:
         """Cover the grid with runs of vectors. Short rows are run together, ghosts and all."""
 
         def per_run(axis: int) -> int:
-            last = sum((n - 1) * s for n, s in list(zip(self.counts, self.strides, strict=True))[axis:])
+            last = sum(
+                (n - 1) * s for n, s in list(zip(self.counts, self.strides, strict=True))[axis:]
+            )
             return last // LANES + 1
 
         self._fold = min(

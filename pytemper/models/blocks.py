@@ -133,8 +133,8 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
                 total[: fixed.limbs, 0] += forward.sum((1, 2), np.int64)
                 odd = np.broadcast_to(piece.odd_rows, slots.shape).reshape(table.shape[1], -1)
                 compiled.scatter_weights(
-                    table,
-                    slots.reshape(odd.shape),
+                    np.ascontiguousarray(table),
+                    np.ascontiguousarray(slots.reshape(odd.shape)),
                     odd[:, 0].astype(np.uint8),
                     weights.reshape(2, vectors, block.bits, -1, LANES),
                 )
@@ -207,7 +207,10 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
         """For each stored array, its leading axes and the states of it that this rank holds."""
         slots = np.asarray(self.slot_of)[self.team.held, ::-1].tolist()
         holdings: dict[str, tuple[tuple[int, ...], dict[tuple[int, ...], Any]]] = {
-            "states": ((self.rungs, self.chains), dict(zip(map(tuple, slots), self.spins, strict=True))),
+            "states": (
+                (self.rungs, self.chains),
+                dict(zip(map(tuple, slots), self.spins, strict=True)),
+            ),
             "best_state": ((), {(): self.best} if self.best_walker in self.team.held else {}),
         }
         if len(self.shelves):

@@ -82,7 +82,7 @@ class Lattice(Model):
         return _check_array(name, value, self.shape)
 
     def _check_periodic(self, name: str, value: Any) -> tuple[bool, ...]:
-        flags = checks.items(name, value) if np.iterable(value) else [value] * self.ndim
+        flags = checks.items(name, value) if np.ndim(value) else [value] * self.ndim
         if len(flags) != self.ndim:
             raise ValueError(f"{name} has {len(flags)} entries for {self.ndim} axes")
         return tuple(checks.flag(name, flag) for flag in flags)
@@ -169,13 +169,14 @@ class Lattice(Model):
     @cached_property
     def scales(self) -> Scales:
         bonds, field, degree = self._bond_sizes, self._field_sizes, 2 * self.ndim
-        variance = degree * bonds.typical * bonds.typical + field.typical * field.typical
-        local = math.sqrt(variance) or max(bonds.largest, field.largest) or 1.0
+        coupled = math.sqrt(degree) * bonds.typical
+        pull = min(field.typical, 3 * coupled or math.inf)  # a stronger field only pins its spin
+        local = math.sqrt(coupled * coupled + pull * pull) or bonds.largest or field.largest or 1.0
         ordering = (degree - 1) * abs(bonds.mean)  # above the Bethe estimate of a ferromagnet's Tc
         return Scales(
-            frozen=local / (10 if self.fixed_point.limbs == 0 else 25),
+            frozen=min(local / (10 if bonds.equal and not pull else 25), 6 * bonds.small),
             glassy=0.4 * local,
-            reheat=max(0.7 * local, 0.8 * ordering),
+            reheat=max((0.7 if self.ndim < 3 else 0.55) * local, 0.8 * ordering),
             hot=max(local, ordering),
             energy_spread=local * math.sqrt(self.sites / 2),
         )
@@ -251,7 +252,9 @@ class Lattice(Model):
 
     def _engine(self, request: Request) -> type[BlockWalkers] | type[EnsembleWalkers]:
         small = max(self.shape) < SMALL_SIDE and self.sites < SMALL_SITES
-        return EnsembleWalkers if self.samples > 1 or (small and request.rungs > 1) else BlockWalkers
+        return (
+            EnsembleWalkers if self.samples > 1 or (small and request.rungs > 1) else BlockWalkers
+        )
 
     def useful_ranks(self, request: Request, ranks: int) -> int:
         return self._engine(request).useful_ranks(self, request, ranks)
@@ -289,6 +292,8 @@ def _signs(words: NDArray[np.uint32], negative_share: float) -> NDArray[np.int8]
 
 def _cut(values: NDArray[np.float64], coordinates: list[NDArray[np.int64]]) -> NDArray[np.float64]:
     """values[np.ix_(*coordinates)], narrowest axis first, since that is many times faster."""
-    for axis in sorted(range(len(coordinates)), key=lambda a: len(coordinates[a]) / values.shape[a]):
+    for axis in sorted(
+        range(len(coordinates)), key=lambda a: len(coordinates[a]) / values.shape[a]
+    ):
         values = values.take(coordinates[axis], axis)
     return values

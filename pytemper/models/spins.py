@@ -99,7 +99,9 @@ def decode(tree: Tree, name: str, shape: Sequence[int]) -> NDArray[np.int8]:
     return spins
 
 
-def unpack_samples(words: NDArray[np.uint32], axis: int, bits: int, count: int) -> NDArray[np.uint8]:
+def unpack_samples(
+    words: NDArray[np.uint32], axis: int, bits: int, count: int
+) -> NDArray[np.uint8]:
     """Words along `axis`, each of `bits` samples, as `count` samples of 0 or 1 along it."""
     words = np.moveaxis(words, axis, 0)
     out = np.empty((count, *words.shape[1:]), np.uint8)
@@ -122,7 +124,7 @@ class Spins:
     @property
     def observables(self) -> tuple[str, ...]:
         overlaps = ("q2", "q4", "link_overlap", "q2_wave") if self.paired else ()
-        return ("magnetization", *overlaps)
+        return ("magnetization", "signed_magnetization", *overlaps)
 
     @property
     def histogram_bins(self) -> int:

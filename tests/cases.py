@@ -1,0 +1,76 @@
+"""Small runs that between them take every path, for the checks of bit-for-bit equality.
+
+As a script, prints a digest of each one's result.
+"""
+
+import hashlib
+
+import numpy as np
+from harness import fingerprint
+
+import pytemper as pt
+from pytemper import driver
+from pytemper.methods.base import Sampler
+
+RNG = np.random.default_rng(5)
+ARRAY, FIELD = RNG.integers(-999, 999, (67, 9, 2)) / 700, RNG.integers(-99, 99, (67, 9)) / 300
+PINNED = np.where(RNG.random((6, 70)) < 0.1, 1e9, 0.0)
+PT, ST, L = pt.ParallelTempering, pt.SimulatedTempering, pt.Lattice
+
+CASES = {
+    "metropolis": (L((256, 12)), pt.Metropolis(1.5), {"sweeps": 70}),
+    "chain": (L((517,), "gaussian"), pt.Metropolis(0.7), {"sweeps": 20, "chains": 3}),
+    "odd annealing": (L((131, 65)), pt.Annealing(), {"sweeps": 30}),
+    "open 4D": (
+        L((3, 4, 5, 66), periodic=[True, False, True, False]),
+        pt.Annealing(),
+        {"sweeps": 9},
+    ),
+    "3D tempering": (L((5, 130, 6), negative_share=0.3), ST(1.5, 2), {"sweeps": 120}),
+    "array tempering": (L((67, 9), ARRAY, FIELD), ST(1, 2, reversible=True), {"sweeps": 90}),
+    "solve": (L((129, 30)), None, {"sweeps": 200}),
+    "solve pinned": (L((6, 70), "gaussian", PINNED, periodic=[False, True]), None, {"sweeps": 100}),
+    "replicas": (L((20, 17), seed=3), PT(1, 2, swap_every=2), {"sweeps": 200, "tune_sweeps": 150}),
+    "replicas on tori": (
+        L((70, 5), "gaussian", periodic=[True, False]),
+        PT(temperatures=[1.4, 1.5, 1.6], swap_every=3),
+        {"sweeps": 25},
+    ),
+    "small ladder": (L((4, 4, 4)), PT(1, 2, replicas=3), {"sweeps": 3000}),
+    "ensemble": (L((5, 4), samples=300), PT(0.6, 2), {"sweeps": 2500}),
+    "real ensemble": (L((3, 4, 4), "gaussian", 0.3, 33), PT(1, 3, levels=19), {"sweeps": 500}),
+    "annealed ensemble": (
+        L((6, 6), "ferro", samples=21, random_field=1.5),
+        pt.Annealing(),
+        {"sweeps": 300},
+    ),
+}
+
+
+def run(name, **changes):
+    model, method, options = CASES[name]
+    options = {"seed": 11, **options, **changes}
+    return pt.run(model, method, **options) if method else pt.solve(model, **options)
+
+
+def run_until(name, sweep, monkeypatch, **changes):
+    """As if a signal came at this very sweep."""
+    advance, alarms = Sampler.advance, []
+
+    def advance_until(self, stop):
+        event = advance(self, min(stop, sweep))
+        alarms[-1].raised = self.sweep == sweep
+        return event
+
+    with monkeypatch.context() as patch:
+        listening = driver.Alarm.listening
+        patch.setattr(
+            driver.Alarm, "listening", lambda self: alarms.append(self) or listening(self)
+        )
+        patch.setattr(Sampler, "advance", advance_until)
+        return run(name, **changes)
+
+
+if __name__ == "__main__":
+    for case in CASES:
+        print(case, hashlib.sha256(repr(fingerprint(run(case))).encode()).hexdigest())

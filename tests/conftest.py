@@ -1,0 +1,25 @@
+import sys
+import time
+
+import pytest
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A failure on one rank ends all of them, which would otherwise wait for it for ever."""
+    report = yield
+    mpi = sys.modules.get("mpi4py.MPI")
+    if report.failed and mpi and mpi.COMM_WORLD.size > 1:
+        print(
+            f"rank {mpi.COMM_WORLD.rank}:\n{report.longreprtext}", file=sys.__stderr__, flush=True
+        )
+        time.sleep(0.2)
+        mpi.COMM_WORLD.Abort(1)
+    return report
+
+
+def pytest_ignore_collect(collection_path, config):
+    """test_ranks.py starts the tests in on_ranks/ under mpirun."""
+    if collection_path.name == "on_ranks" and not config.getoption("--with-mpi"):
+        return True
+    return None

@@ -1,0 +1,108 @@
+"""Run these under mpirun, with --with-mpi."""
+
+import tempfile
+from pathlib import Path
+
+import cases
+import numpy as np
+import pytest
+from harness import fingerprint
+
+import pytemper as pt
+from pytemper.parallel import torus
+
+pytestmark = pytest.mark.mpi(min_size=2)
+
+
+@pytest.fixture
+def mpi():
+    from mpi4py import MPI
+
+    return MPI
+
+
+@pytest.fixture
+def output(mpi):
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(mpi.COMM_WORLD.bcast(folder), "run.h5")
+        mpi.COMM_WORLD.Barrier()
+
+
+@pytest.fixture
+def tiny_blocks(monkeypatch):
+    monkeypatch.setattr(torus, "SMALLEST_BLOCK", 1)
+
+
+def alone(mpi, work):
+    return mpi.COMM_WORLD.bcast(work() if mpi.COMM_WORLD.rank == 0 else None)
+
+
+@pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.parametrize("case", cases.CASES)
+def test_the_same_bits_as_one_process_and_after_changing_ranks(case, mpi, output, monkeypatch):
+    world, sweeps = mpi.COMM_WORLD, cases.CASES[case][2]["sweeps"]
+    expected = alone(mpi, lambda: fingerprint(cases.run(case, comm=mpi.COMM_SELF)))
+    if world.size <= 6:
+        assert fingerprint(cases.run(case)) == expected
+    assert not cases.run_until(case, sweeps // 3, monkeypatch, output=output).finished
+    fewer = world.Split(world.rank < (world.size + 1) // 3)
+    if world.rank < (world.size + 1) // 3:
+        cases.run_until(case, sweeps // 2, monkeypatch, output=output, comm=fewer)
+    world.Barrier()
+    fewer.Free()
+    result = cases.run(case, output=output)
+    assert fingerprint(result) == expected
+    assert (result.summary()["machine"]["ranks_used"] > 1) == (case != "small ladder")
+
+
+def test_a_square_lattice_makes_the_squarest_torus(mpi):
+    machine = pt.run(pt.Lattice((256, 256)), pt.Metropolis(), sweeps=2).summary()["machine"]
+    grids = {2: [2, 1], 3: [3, 1], 4: [2, 2], 6: [3, 2], 16: [4, 4]}
+    assert machine["process_grid"] == grids.get(mpi.COMM_WORLD.size, machine["process_grid"])
+    assert machine["ranks_used"] == mpi.COMM_WORLD.size
+
+
+def test_as_many_ranks_as_temperatures_hold_one_replica_each(mpi):
+    size = mpi.COMM_WORLD.size
+    result = pt.run(pt.Lattice((32, 32)), pt.ParallelTempering(levels=size, replicas=1), sweeps=40)
+    machine = result.summary()["machine"]
+    assert (machine["teams"], machine["process_grid"]) == (size, [1, 1])
+
+
+def test_surplus_ranks_idle_and_one_line_says_so(mpi, capsys):
+    result = pt.run(pt.Lattice((4, 4)), pt.Metropolis(), sweeps=10)
+    said = "".join(mpi.COMM_WORLD.allgather(capsys.readouterr().err))
+    assert (
+        said == f"pytemper: has work for 1 of {mpi.COMM_WORLD.size} ranks; the others stay idle\n"
+    )
+    assert len(set(mpi.COMM_WORLD.allgather((result.seed, result.best_energy)))) == 1
+
+
+def test_bad_input_on_one_rank_is_raised_on_all(mpi):
+    with pytest.raises(ValueError, match="sweeps must be from 1"):
+        pt.run(pt.Lattice((4, 4)), sweeps=-1 if mpi.COMM_WORLD.rank == 1 else 10)
+    with pytest.raises(ValueError, match="different jobs"):
+        pt.run(pt.Lattice((4, 4), seed=mpi.COMM_WORLD.rank), sweeps=10)
+    with pytest.raises(ValueError, match="different jobs"):
+        pt.run(pt.Lattice((4, 4)), sweeps=10, seed=mpi.COMM_WORLD.rank)
+
+
+def test_a_bad_output_is_raised_on_all(output):
+    with pytest.raises(ValueError, match=r"cannot write .*No such file"):
+        pt.run(pt.Lattice((4, 4)), sweeps=10, output=output / "none.h5")
+    pt.run(pt.Lattice((4, 4)), sweeps=10, output=output)
+    with pytest.raises(ValueError, match="different job"):
+        pt.run(pt.Lattice((4, 5)), sweeps=10, output=output)
+
+
+@pytest.mark.parametrize("shape", [(4, 4), (256, 256)])
+def test_a_write_error_ends_all_ranks_and_the_checkpoint_stands(shape, output, monkeypatch):
+    def full(_):
+        raise OSError(28, "full")
+
+    job = pt.Lattice(shape), pt.Metropolis(1.0)
+    before = pt.run(*job, sweeps=3, output=output)
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(OSError, match="No space left"):
+        pt.run(*job, sweeps=6, output=output)
+    assert np.array_equal(pt.load(output).final_states, before.final_states)
