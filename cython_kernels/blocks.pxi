@@ -12,7 +12,7 @@ from lanes cimport (
     LANES, Totals, add_bytes, add_totals, byte_counts, clear_totals, grand_total, load,
     pick, splat, store, vu, xor3,
 )
-from streams cimport FLIP, KEPT_FLIP, PART, Key, key_of, philox, xoshiro
+from streams cimport EXCURSION, FLIP, KEPT_FLIP, PART, QUENCH, Key, key_of, philox, xoshiro
 
 
 cdef enum:
@@ -140,7 +140,8 @@ cdef inline void tally_block(Grid grid, const int terms, const int limbs, const 
             bit = splat(1)  # what is not a site has no weight
             for _ in range(grid.bits):
                 for k in range(limbs):
-                    add_totals(&totals[k], broken_weight(broken, terms, parities, bit, weights, True))
+                    add_totals(&totals[k],
+                               broken_weight(broken, terms, parities, bit, weights, True))
                     weights += terms * LANES
                 bit = bit + bit
     for k in range(DOWN + 1):
@@ -175,6 +176,7 @@ cdef class Blocks(SpinWalkers):
     cdef readonly int32_t[:, ::1] slot_of  # [walker, (chain, rung)]
     cdef readonly int32_t[:, ::1] walker_at  # [chain, rung]
     cdef uint32_t[:, ::1] spins  # [walker held here, word]
+    cdef public uint32_t[:, ::1] stashed
     cdef uint32_t[::1] best
     cdef public Py_ssize_t best_walker  # whose ranks hold `best`
     cdef uint32_t[:, ::1] streams  # [walker held here, word], or None to reseed at every pass
@@ -211,18 +213,20 @@ cdef class Blocks(SpinWalkers):
         cdef int64_t sweep
         cdef uint32_t *streams
         cdef double beta
-        cdef int p
+        cdef int turn, p, rung
         for i in range(self.count):
-            if self.purpose != FLIP and self.slot_of[self.first + i, 1] > 0:
-                continue  # a quench takes the coldest rung only
-            beta = self.beta[self.slot_of[self.first + i, 0], self.slot_of[self.first + i, 1]]
+            rung = self.slot_of[self.first + i, 1]
+            if self.purpose == QUENCH and rung > 0:
+                continue
+            beta = self.beta[self.slot_of[self.first + i, 0], rung]
             if self.limbs:
                 heat.warmth = warmth_of(beta, self.unit)
             else:
                 set_thresholds(&heat.limits, beta, self.unit, self.axes)
             for sweep in range(start, stop):
                 streams = self.streams_at(i, sweep)
-                for p in range(self.pass_count):
+                for turn in range(self.pass_count):
+                    p = self.pass_count - 1 - turn if self.purpose == EXCURSION and not rung else turn
                     self.update(i, self.passes[p], NULL if self.descending else &heat,
                                 streams if p < 2 else NULL,
                                 key_of(self.seed, sweep, self.purpose + p * PART))
@@ -316,6 +320,21 @@ cdef class Blocks(SpinWalkers):
                     at[rung], at[rung + 1] = at[rung + 1], at[rung]
                     self.slot_of[at[rung], 1] = rung
                     self.slot_of[at[rung + 1], 1] = rung + 1
+
+    cdef void stash(self) noexcept nogil:
+        memcpy(&self.stashed[0, 0], &self.spins[0, 0], self.count * self.spins.strides[0])
+
+    cdef void unstash(self, Py_ssize_t chain) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.count):
+            if self.slot_of[self.first + i, 0] == chain:
+                memcpy(&self.spins[i, 0], &self.stashed[i, 0], self.spins.strides[0])
+
+    cdef int excursion(self, int64_t number) except -1 nogil:
+        self.purpose = EXCURSION
+        self.sweep(number, number + 1)
+        self.purpose = FLIP
+        return 0
 
     cdef int tally_pairs(self) except -1 nogil:
         raise NotImplementedError

@@ -191,7 +191,8 @@ cdef class Ensemble(SpinWalkers):
                     sheet = self.sheet(tile, chain, vector)
                     rule = <const vu *>&self.rules[chain, vector, 0, 0]
                     for sweep in range(start, stop):
-                        self.draw(key_of(self.seed, sweep, self.purpose), tile, chain, vector, stream)
+                        self.draw(key_of(self.seed, sweep, self.purpose), tile, chain, vector,
+                                  stream)
                         if self.pack > 1:
                             sweep_any(sheet, self.terms, self.limbs, True, rule, seed)
                         else:
@@ -311,6 +312,7 @@ cdef class Ensemble(SpinWalkers):
         cdef double *lowest = &self.best_energy[0]
         cdef const double *energy
         cdef const uint32_t *spins
+        cdef uint32_t *best
         cdef int64_t better
         cdef uint32_t mask
         for chain in range(self.chains):
@@ -325,9 +327,10 @@ cdef class Ensemble(SpinWalkers):
                             lowest[s] = energy[s]
                             mask |= 1U << (s - word * self.bits)
                     column = word % self.pack * self.rungs + rung
-                    spins = &self.spins[word // self.pack, chain, column // LANES, 0, column % LANES]
+                    spins = &self.spins[word // self.pack, chain, column // LANES, 0, 0]
+                    spins, best = spins + column % LANES, &self.best[word, 0]
                     for site in range(self.best.shape[1] if mask else 0):
-                        self.best[word, site] ^= (self.best[word, site] ^ spins[site * LANES]) & mask
+                        best[site] ^= (best[site] ^ spins[site * LANES]) & mask
 
     cdef void exchange(self, const uint8_t *swapped) noexcept nogil:
         cdef Py_ssize_t tile, chain, column, first, vector, site, at

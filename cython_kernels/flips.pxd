@@ -98,7 +98,7 @@ cdef inline vu unit_flips(const vu *broken, const int axes, vu mask, const Thres
         ties = ties & ~(r ^ limit)
         if j < 4:
             idle = idle & r
-    for j in range(DRAWS - PLANES):
+    for _ in range(DRAWS - PLANES):
         break_tie(xoshiro(stream), costs, axes, limits, &ties, &flips)
     while any_bit(ties):
         key.purpose += 4 * PART
@@ -198,7 +198,7 @@ cdef inline vu real_flips(const vu *broken, const int terms, const int limbs, in
     cdef vf least
     cdef vu r = xoshiro(stream), sure = splat(0), maybe = splat(0), bit = splat(1)
     cdef float slope = warmth * <float>(0.69314718 / (1 << 23)), margin = warmth * <float>0.05975
-    cdef int b, k
+    cdef int b
     # Four bits of one draw idle each spin: which are tried need only be independent of the state.
     r = r & ((r << 7) | (r >> 25))
     cdef vu tried = ~(r & ((r << 13) | (r >> 19)))
@@ -209,7 +209,7 @@ cdef inline vu real_flips(const vu *broken, const int terms, const int limbs, in
         maybe = set_if_at_most(maybe, least, gains[b], bit)
         sure = set_if_at_most(sure, least + margin, gains[b], bit)
         bit = bit + bit
-        for k in range(limbs * terms):
+        for _ in range(limbs * terms):
             prefetch(weights + PREFETCH)
             weights += LANES
     maybe = maybe & ~sure & tried

@@ -24,10 +24,18 @@ typedef uint32_t vu VECTOR;
 typedef int32_t vi VECTOR;
 typedef uint64_t vq VECTOR;
 typedef float vf VECTOR;
+typedef double vd VECTOR;
 
 INLINE vu splat(uint32_t x) { return (vu){0} + x; }
 INLINE vu load(const void *p) { vu v; memcpy(&v, p, sizeof v); return v; }
 INLINE void store(void *p, vu v) { memcpy(p, &v, sizeof v); }
+INLINE vd zero_doubles(void) { return (vd){0}; }
+INLINE vd load_doubles(const double *p) { vd v; memcpy(&v, p, sizeof v); return v; }
+INLINE void store_doubles(double *p, vd v) { memcpy(p, &v, sizeof v); }
+INLINE double sum_doubles(vd v) {
+    for (int n = LANES / 4; n; n /= 2) for (int i = 0; i < n; i++) v[i] += v[i + n];
+    return v[0];
+}
 INLINE vu iota(void) { vu v; for (int i = 0; i < LANES; i++) v[i] = i; return v; }
 INLINE uint32_t lane(vu v, int i) { return v[i]; }
 INLINE uint64_t wide_lane(vq v, int i) { return v[i]; }

@@ -7,6 +7,7 @@ cdef extern from "lanes.h" nogil:
     ctypedef unsigned int vu
     ctypedef unsigned long long vq
     ctypedef float vf
+    ctypedef double vd  # half as many lanes
 
     bint has_avx2()
     bint has_avx512()
@@ -17,6 +18,10 @@ cdef extern from "lanes.h" nogil:
     vu splat(uint32_t)
     vu load(const void *)
     void store(void *, vu)
+    vd zero_doubles()
+    vd load_doubles(const double *)
+    void store_doubles(double *, vd)
+    double sum_doubles(vd)
     vu iota()
     uint32_t lane(vu, int)
     uint64_t wide_lane(vq, int)

@@ -5,7 +5,7 @@ from libc.stdint cimport int8_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
 from lanes cimport LANES, load, splat, store, vectors_for
-from streams cimport LEVEL, SWAP, exponentials, key_of
+from streams cimport COOL_JUMP, LEVEL, SWAP, exponentials, key_of
 
 
 cdef class Rule:
@@ -191,3 +191,68 @@ cdef class Swaps(LadderRule):
             heading[n + s] ^= change
         self.moves[0, rung] += n
         self.moves[1, rung] += accepted
+
+
+cdef class CoolJumps(LadderRule):
+    """Cool walking: rung 0 stays at the cold end and rung 1 at the hot, but for jumps.
+
+    A jump cools the hot walker to a level k while it heats the cold one from there. If it is
+    accepted the two change places, and otherwise both are put back.
+    """
+    cdef double start_noise, stop_noise  # -ln of the chances to start, and to cool on
+    cdef double[::1] odds  # [chain]
+    cdef uint8_t[:, ::1] swapped
+
+    def __init__(self, betas, every, start_noise, stop_noise, **traffic):
+        super().__init__(betas, every, **traffic)
+        self.start_noise, self.stop_noise, self.reads_energy = start_noise, stop_noise, False
+        self.odds = np.zeros(self.heading.shape[0])
+        self.swapped = np.zeros((self.heading.shape[0], 2), np.uint8)
+
+    cdef void place(self, Walkers walkers, int64_t sweep) noexcept nogil:
+        self.set_levels(walkers, 0, self.betas.shape[0] - 1)
+
+    cdef void set_levels(self, Walkers walkers, Py_ssize_t low, Py_ssize_t high) noexcept nogil:
+        cdef Py_ssize_t chain
+        for chain in range(walkers.chains):
+            walkers.beta[chain, 0], walkers.beta[chain, 1] = self.betas[low], self.betas[high]
+
+    cdef void charge(self, Walkers walkers, Py_ssize_t rung, double factor) noexcept nogil:
+        cdef Py_ssize_t chain
+        for chain in range(walkers.chains):
+            self.odds[chain] += factor * walkers.energy[chain, rung, 0]
+
+    cdef int prepare(self, Walkers walkers, int64_t sweep) except -1 nogil:
+        cdef float noise[4 * LANES]
+        cdef Py_ssize_t chain, step, up, down, stop = 0, hot = self.betas.shape[0] - 1
+        cdef const double *b = &self.betas[0]
+        exponentials(key_of(walkers.seed, sweep, COOL_JUMP), splat(0), places_from(0), noise)
+        if noise[LANES] < self.start_noise:
+            return 0
+        if noise[2 * LANES] < self.stop_noise * (hot - 1):
+            stop = hot - 1 - <Py_ssize_t>(noise[2 * LANES] / self.stop_noise)
+        walkers.tally(False)
+        walkers.stash()
+        self.odds[:] = 0
+        self.charge(walkers, 0, b[0] - b[stop])
+        for step in range(hot - stop):
+            up, down = stop + step, hot - 1 - step
+            self.charge(walkers, 1, b[down + 1] - b[down])
+            self.set_levels(walkers, up, down)
+            walkers.excursion(sweep // self.every * hot + step)
+            walkers.tally(False)
+            self.charge(walkers, 0, b[up] - b[up + 1])
+        self.charge(walkers, 1, b[stop] - b[0])
+        for chain in range(walkers.chains):
+            if chain % LANES == 0:
+                exponentials(key_of(walkers.seed, sweep, COOL_JUMP), splat(0), places_from(chain),
+                             noise)
+            self.swapped[chain, 0] = self.odds[chain] + noise[chain % LANES] >= 0
+            self.moves[0, 0] += 1
+            self.moves[1, 0] += self.swapped[chain, 0]
+            self.trips[0] += self.swapped[chain, 0]
+            if not self.swapped[chain, 0]:
+                walkers.unstash(chain)
+        walkers.exchange(&self.swapped[0, 0])
+        self.place(walkers, sweep)
+        return 0

@@ -16,6 +16,9 @@ cdef enum Purpose:
     LEVEL = 7
     SWAP = 8
     CLUSTER = 9
+    PROPOSAL = 10
+    EXCURSION = 11
+    COOL_JUMP = 12
 
 
 cdef struct Key:

@@ -42,6 +42,16 @@ cdef class Walkers:
         """Make a move that keeps the summed energy of chains 2k and 2k + 1, rung by rung."""
         raise NotImplementedError
 
+    cdef void stash(self) noexcept nogil:
+        """Remember every walker."""
+
+    cdef void unstash(self, Py_ssize_t chain) noexcept nogil:
+        """Put back one chain's walkers as they were stashed."""
+
+    cdef int excursion(self, int64_t number) except -1 nogil:
+        """A sweep that is not one of the run's own. Rung 0 takes its moves in the reverse order."""
+        raise NotImplementedError
+
     def refresh(self):
         """Bring `energy` and the best state up to date."""
         with nogil:

@@ -2,17 +2,22 @@
 
 from pytemper.api import load, run, solve
 from pytemper.methods import (
+    AcceleratedTempering,
     Annealing,
+    CoolWalking,
     Metropolis,
     ParallelTempering,
     Reheating,
     SimulatedTempering,
 )
-from pytemper.models import Lattice
-from pytemper.result import Result, Study
+from pytemper.models import Density, Lattice
+from pytemper.results import Result, Study
 
 __all__ = [
+    "AcceleratedTempering",
     "Annealing",
+    "CoolWalking",
+    "Density",
     "Lattice",
     "Metropolis",
     "ParallelTempering",

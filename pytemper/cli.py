@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from pytemper import jobfile
-from pytemper.analysis import report
+from pytemper.results import report
 from pytemper.api import load
 from pytemper.parallel.world import World
 from pytemper.runner import execute
@@ -89,7 +89,7 @@ def _report(arguments: argparse.Namespace, world: World) -> int:
 
 def _plot(arguments: argparse.Namespace, world: World) -> int:
     if world.rank == 0:
-        from pytemper.analysis import plots
+        from pytemper.results import plots
 
         picture = arguments.output or arguments.files[0].with_suffix(".png")
         plots.save({str(path): load(path) for path in arguments.files}, picture)

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytemper.job import Job
-from pytemper.methods.base import NEVER, Sampler
+from pytemper.methods.base import Sampler
+from pytemper.methods.chains import Chains
 from pytemper.progress import Progress
 
 # The ranks compare clocks and signals about this often. Results never depend on it.
@@ -47,7 +48,7 @@ class Status:
 
 def drive(
     job: Job,
-    sampler: Sampler,
+    sampler: Sampler | Chains,
     status: Status,
     alarm: Alarm,
     began: float,
@@ -55,7 +56,7 @@ def drive(
     progress: Progress,
 ) -> None:
     """Run, from the time `began`, until finished, out of time or signalled."""
-    end, spent = sampler.plan.sweeps or NEVER, status.seconds
+    spent = status.seconds
     # A time budget belongs to its run; a limit on wall time, to the whole job.
     deadline = math.inf if job.time_limit is None else job.time_limit
     deadline += began - spent if job.timed else alarm.began
@@ -64,12 +65,12 @@ def drive(
     while True:
         # Every decision comes from numbers that all ranks share.
         now = time.monotonic()
-        shared = np.array([now + write_time - deadline, now - saved, pace, alarm.raised])
+        shared = np.array([now + write_time - deadline, now - saved, pace, alarm.raised, not sampler.done])
         sampler.world.greatest(shared)
-        overtime, unsaved, pace, signalled = shared.tolist()
+        overtime, unsaved, pace, signalled, busy = shared.tolist()
         status.seconds = spent + now - began
-        reached = event and job.target is not None and sampler.walkers.reached(job.target)
-        status.finished = sampler.sweep >= end or reached or (job.timed and overtime >= 0)
+        reached = event and job.target is not None and sampler.reached(job.target)
+        status.finished = not busy or reached or (job.timed and overtime >= 0)
         progress.show(sampler, status.seconds)
         if status.finished or signalled or overtime >= 0:
             return
@@ -79,8 +80,8 @@ def drive(
             write_time, now = saved - now, saved
         seconds = min(STRETCH_SECONDS, -overtime, max(job.checkpoint_every, 1e-3))
         stretch = max(1, min(4 * stretch, int(seconds / max(pace, 1e-9))))
-        start, walkers = sampler.sweep, sampler.walkers
-        event = sampler.advance(min(end, start + stretch))
+        start, cost = sampler.sweep, sampler.cost
+        event = sampler.advance(start + stretch)
         pace = (time.monotonic() - now) / (sampler.sweep - start)
-        if sampler.walkers is not walkers:
+        if sampler.cost != cost:
             stretch = 1

@@ -12,11 +12,14 @@ import numpy as np
 
 from pytemper import checks
 from pytemper.methods import Method, ParallelTempering, Reheating
-from pytemper.methods.base import NEVER, Plan
-from pytemper.models import Model
+from pytemper.methods.base import Plan
+from pytemper.methods.chains import width_of
+from pytemper.models.base import IndependentModel, Model, Space
+from pytemper.models.density.targets import is_function
 from pytemper.storage.tree import Tree
 
-MOST_CHAINS = 2**16
+FEWEST_CHAINS, MOST_CHAINS = 4, 2**16
+FUNCTION = "function"
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +30,7 @@ class Job:
     method: Method | None = None
     task: str = "run"
     sweeps: int | None = None
+    evaluations: int | None = None
     seed: int | None = None
     time_limit: float | None = None
     target: float | None = None
@@ -35,6 +39,7 @@ class Job:
     checkpoint_every: float = 60.0
     chains: int | None = None
     trace_points: int = 2048
+    draw_limit: int = 100_000
     initial_state: Any = None
 
     def __post_init__(self) -> None:
@@ -46,6 +51,8 @@ class Job:
             self,
             task=partial(checks.choice, known=("run", "solve")),
             sweeps=checks.whole,
+            evaluations=checks.whole,
+            draw_limit=partial(checks.whole, low=1024, high=2**30),
             seed=checks.seed,
             time_limit=checks.seconds,
             target=checks.real,
@@ -56,46 +63,75 @@ class Job:
             trace_points=partial(checks.whole, high=2**26),
             initial_state=lambda _, state: self.model.check_state(state),
         )
+        if self.evaluations and not isinstance(self.model, IndependentModel):
+            raise ValueError(f"a {self.model.kind} takes sweeps, not evaluations")
+        if self.evaluations and self.sweeps:
+            raise ValueError("give either sweeps or evaluations, not both")
         if self.target is not None and self.task != "solve":
             raise ValueError('target applies only to task = "solve"')
 
     @property
     def timed(self) -> bool:
         """Whether time is the budget, so that spending it is finishing."""
-        return self.task == "solve" and self.sweeps is None and self.time_limit is not None
+        counted = self.sweeps or self.evaluations
+        return self.task == "solve" and not counted and self.time_limit is not None
 
-    def _default_method(self) -> Method:
-        if self.task == "run":
-            return ParallelTempering()
-        if self.model.samples == 1:
-            return Reheating()
-        scales = self.model.scales
-        return ParallelTempering(scales.glassy / 2, scales.hot, levels=16, replicas=2)
-
-    def plan(self, recorded: dict[str, Any]) -> Plan:
-        """Fill in the defaults. The seed and `tune_sweeps` default to what is `recorded`."""
-        method = (self.method or self._default_method()).settled(self.model)
+    def _settled_method(self) -> Method:
+        model, method = self.model, self.method
+        if method is None and self.task == "run":
+            method = ParallelTempering()
+        elif method is None and isinstance(model, Space) and model.samples > 1:
+            scales = model.scales
+            method = ParallelTempering(scales.cold / 2, scales.hot, levels=16, replicas=2)
+        method = (method or Reheating()).settled(model)
         if self.timed and not method.extendable:
             raise ValueError(f"{method.kind} needs sweeps, not just a time limit")
-        sweeps = self.sweeps or self.model.default_sweeps
-        filled = {"seed": secrets.randbits(32), "tune_sweeps": method.tune_sweeps(sweeps)}
-        for name in filled:
+        return method.ranged(model.scales) if isinstance(model, Space) else method
+
+    def plan(self, recorded: dict[str, Any], ranks: int) -> Plan:
+        """Fill in the defaults. The seed, `tune_sweeps` and chains default to those `recorded`."""
+        model, method = self.model, self._settled_method()
+
+        def filled(name: str, default: int) -> int:
             given = getattr(self, name)
-            filled[name] = recorded.get(name, filled[name]) if given is None else given
-        if filled["tune_sweeps"] >= (NEVER if self.timed else sweeps):
-            raise ValueError(
-                f"sweeps ({sweeps:,}) must exceed tune_sweeps ({filled['tune_sweeps']:,})"
-            )
+            return recorded.get(name, default) if given is None else given
+
+        sweeps, evaluations = self.sweeps, self.evaluations
+        if isinstance(model, IndependentModel):
+            chains = filled("chains", max(FEWEST_CHAINS, ranks))
+            if not sweeps:
+                evaluations = evaluations or chains * model.default_evaluations
+                sweeps = _sweeps_within(evaluations, chains, width_of(model, method))
+        else:
+            chains, sweeps = method.chains(self.chains), sweeps or model.default_sweeps
+        tune_sweeps = max(method.tune_sweeps(sweeps), sweeps // 5 if model.adapts else 0)
+        tune_sweeps = filled("tune_sweeps", tune_sweeps)
+        if tune_sweeps >= sweeps * (0.6 if evaluations else 1) and not self.timed:
+            budget = f"evaluations ({evaluations:,})" if evaluations else f"sweeps ({sweeps:,})"
+            raise ValueError(f"{budget} must exceed tune_sweeps ({tune_sweeps:,}) to measure")
+        if evaluations and not method.extendable:
+            sweeps = sweeps * 4 // 5  # the rest is for scouting, and for the last quench
+        open_ended = self.timed or (evaluations and method.extendable)
         return Plan(
-            model=self.model,
+            model=model,
             method=method,
-            sweeps=None if self.timed else sweeps,
-            measure_every=self.measure_every or method.measure_every(self.model, sweeps),
-            chains=method.chains(self.chains),
+            seed=filled("seed", secrets.randbits(32)),
+            sweeps=None if open_ended else sweeps,
+            evaluations=None if self.timed else evaluations,
+            tune_sweeps=tune_sweeps,
+            measure_every=self.measure_every or method.measure_every(model, sweeps),
+            chains=chains,
             trace_points=self.trace_points,
+            draw_limit=self.draw_limit,
             initial_state=self.initial_state,
-            **filled,
         )
+
+
+def _sweeps_within(evaluations: int, chains: int, width: int) -> int:
+    fewest = chains * max(10 * width, 200)
+    if evaluations < fewest:
+        raise ValueError(f"evaluations must be at least {fewest:,} for {chains} chains")
+    return evaluations // (chains * width)
 
 
 def describe(plan: Plan, task: str) -> tuple[dict[str, Any], Tree]:
@@ -105,16 +141,18 @@ def describe(plan: Plan, task: str) -> tuple[dict[str, Any], Tree]:
     def convert(name: str, value: Any) -> Any:
         if isinstance(value, np.ndarray):
             arrays[name] = value
-            digest = hashlib.sha256(np.ascontiguousarray(value)).hexdigest()
+            digest = hashlib.sha256(np.ascontiguousarray(value).data).hexdigest()
             return {"array": name, "shape": value.shape, "sha256": digest}
-        if not dataclasses.is_dataclass(value):
-            return value
-        fields = {
-            f.name: convert(f.name, getattr(value, f.name)) for f in dataclasses.fields(value)
-        }
-        return {"task": task, **fields} if value is plan else {"kind": value.kind, **fields}  # type: ignore[union-attr]
+        if isinstance(value, Model | Method):
+            return {"kind": value.kind, **fields(value)}
+        # A function is known by its values, which the model checks when it resumes.
+        return FUNCTION if is_function(value) else value
 
-    return json.loads(json.dumps(convert("", plan))), arrays
+    def fields(options: Any) -> dict[str, Any]:
+        names = (field.name for field in dataclasses.fields(options))
+        return {name: convert(name, getattr(options, name)) for name in names}
+
+    return json.loads(json.dumps({"task": task, **fields(plan)})), arrays
 
 
 def difference(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> str | None:

@@ -2,6 +2,8 @@
 
 import copy
 import dataclasses
+import runpy
+import sys
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -18,11 +20,13 @@ from pytemper.runner import SOLE_RUN
 BUILT_IN = Path(__file__).with_name("rose1992.toml")
 LARGEST_FILE = 2**28
 Table = dict[str, Any]
+_loaded: dict[Path, Table] = {}
 
 
 def read_jobs(path: Path, settings: Iterable[Table] = ()) -> tuple[dict[str, Job], Path | None]:
     """The jobs in a file by run name, with `settings` laid over them, and any output it names."""
     table = _read(path)
+    _loaded.clear()
     for setting in settings:
         # A setting for all runs beats what a run says for itself.
         common = {key: value for key, value in setting.items() if key not in ("runs", "output")}
@@ -136,10 +140,31 @@ def _build(options: Any, table: Table, prefix: str, folder: Path) -> Any:
 
 
 def _resolved(value: Any, folder: Path) -> Any:
-    """The name of a .npy file, relative to the job file, stands for its array."""
+    """x.npy stands for its array, and x.py:f for its function, beside the job file."""
+    if isinstance(value, str) and ".py:" in value:
+        return _function(*value.rsplit(":", 1), folder)
     if not (isinstance(value, str) and value.lower().endswith(".npy")):
         return value
     try:
         return np.load(folder / value, mmap_mode="r", allow_pickle=False)
     except (OSError, ValueError, EOFError) as error:
         raise ValueError(f"cannot read an array of numbers from {value}: {error}") from None
+
+
+def _function(file: str, name: str, folder: Path) -> Any:
+    names = _run_file((folder / file).resolve())
+    if name not in names:
+        functions = (key for key, value in names.items() if callable(value))
+        raise ValueError(f"{file} defines no {name}: {checks.hint(name, functions)}")
+    return names[name]
+
+
+def _run_file(path: Path) -> dict[str, Any]:
+    """Once for each job file, with its neighbours importable."""
+    if path not in _loaded:
+        sys.path.insert(0, str(path.parent))
+        try:
+            _loaded[path] = runpy.run_path(str(path), run_name=path.stem)
+        except Exception as error:
+            raise ValueError(f"cannot load {path.name}: {type(error).__name__}: {error}") from None
+    return _loaded[path]

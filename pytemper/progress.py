@@ -3,8 +3,10 @@
 import sys
 from typing import Any
 
-from pytemper.methods.base import Sampler
+from pytemper.methods.base import Sampler as OneSampler
+from pytemper.methods.chains import Chains
 
+Sampler = OneSampler | Chains
 FIRST_LINE_SECONDS = 10.0
 LONGEST_GAP_SECONDS = 1800.0
 
@@ -24,7 +26,7 @@ class Progress:
             return
         if not self._told_of_idle and sampler.sweep >= sampler.settles_at:
             self._told_of_idle = True
-            used = sampler.walkers.layout["ranks_used"]
+            used = sampler.layout["ranks_used"]
             if used < self.ranks:
                 self._say(f"has work for {used} of {self.ranks} ranks; the others stay idle")
         if self.verbose and sys.stderr.isatty():

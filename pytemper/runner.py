@@ -11,9 +11,10 @@ from pytemper import kernels
 from pytemper.driver import Alarm, Status, drive
 from pytemper.job import Job, describe, difference
 from pytemper.methods.base import Plan, Sampler
+from pytemper.methods.chains import Chains, sampler_of
 from pytemper.parallel.world import World
 from pytemper.progress import Progress
-from pytemper.result import Result
+from pytemper.results import Result, result_of
 from pytemper.storage.file import Output, Snapshot
 from pytemper.storage.tree import Tree, assembled, drain, funnelled
 
@@ -53,7 +54,7 @@ class _Runner:
         return {name: json.loads(job) for name, job in last.jobs().items()} if last else {}
 
     def _plans(self, recorded: dict[str, dict[str, Any]]) -> dict[str, Plan]:
-        return {name: job.plan(recorded.get(name, {})) for name, job in self.jobs.items()}
+        return {name: job.plan(recorded.get(name, {}), self.world.size) for name, job in self.jobs.items()}
 
     def _check(self, everyone: list[list[Any]], memory: int) -> None:
         """Find all that is wrong with any run before the first one sweeps."""
@@ -66,9 +67,7 @@ class _Runner:
         for name, old in self.recorded.items():
             self._check_same(name, old)
         for plan in self.plans.values():
-            plan.method.sampler(plan, self.world)
-            request = plan.method.request(plan)
-            need = plan.model.memory(request, plan.model.useful_ranks(request, self.world.size))
+            need = sampler_of(plan, self.world).memory()
             if need > memory:
                 raise ValueError(
                     f"the model is too large for memory: a rank needs {need / 2**30:,.1f} GiB "
@@ -79,16 +78,14 @@ class _Runner:
         why: str | None = f"it has a run named {name!r}"
         if name in self.plans:
             plan, new = self.plans[name], self.described[name][0]
-            why = difference(old, new | {"sweeps": old["sweeps"]})
-            if not why and new["sweeps"] != old["sweeps"] and not plan.method.extendable:
+            why = difference(old, new | {key: old[key] for key in ("sweeps", "evaluations")})
+            if not why and new != old and not plan.method.extendable:
                 why = f"{difference(old, new)}, and {plan.method.kind} cannot be extended"
-            if not why and self.output and self.output.last and plan.sweeps:
-                done = self.output.last.read(name).get("sweep", 0)
-                why = (
-                    f"it has run {done:,} sweeps, not {plan.sweeps:,}"
-                    if done > plan.sweeps
-                    else None
-                )
+            if not why and self.output and self.output.last:
+                stored = result_of(self.output.last.read(name))
+                for unit in ("sweeps", "evaluations"):
+                    if new[unit] not in (None, old[unit]) and getattr(stored, unit) > new[unit]:
+                        why = f"it has run {getattr(stored, unit):,} {unit}, not {new[unit]:,}"
         if why:
             raise ValueError(f"{self.path} holds a different job ({why}): choose another output")
 
@@ -121,13 +118,13 @@ class _Runner:
 
     def _result(self, name: str) -> Result:
         plan, world = self.plans[name], self.world
-        ranks = plan.model.useful_ranks(plan.method.request(plan), world.size)
+        ranks = sampler_of(plan, world).useful_ranks()
         workers, tree = world.split(world.rank >= ranks), Tree()
 
         def work() -> None:
             try:
                 if world.rank < ranks:
-                    tree.update(self._run(name, plan.method.sampler(plan, workers)))
+                    tree.update(self._run(name, sampler_of(plan, workers)))
             except (ValueError, OSError) as error:
                 world.abort_unless_shared(error)
                 world.doze()
@@ -136,10 +133,10 @@ class _Runner:
 
         world.together(work)
         if self.path is None:
-            return Result(world.share(tree))
-        return Result(world.together(lambda: Snapshot(self.path).read(name)))  # type: ignore[arg-type]
+            return result_of(world.share(tree))
+        return result_of(world.together(lambda: Snapshot(self.path).read(name)))  # type: ignore[arg-type]
 
-    def _run(self, name: str, sampler: Sampler) -> Tree:
+    def _run(self, name: str, sampler: Sampler | Chains) -> Tree:
         """Drive one run. Without an output, return its tree on rank 0."""
         job, workers, began = self.jobs[name], sampler.world, time.monotonic()
         saved = self._saved(name, workers)
@@ -153,7 +150,7 @@ class _Runner:
                 "seconds": status.seconds,
                 "ranks": self.world.size,
                 "instruction_set": kernels.instruction_set,
-                "layout": json.dumps(sampler.walkers.layout),
+                "layout": json.dumps(sampler.layout),
             }
             return (
                 self._heading(name)
@@ -188,7 +185,7 @@ class _Runner:
         def write() -> None:
             try:
                 if self.output is not None:
-                    tree["results"] = Result(tree).table()
+                    tree["results"] = result_of(tree).table()
                     self.output.write({run: tree if run == name else None for run in self.jobs})
             finally:
                 drain(tree)

@@ -1,1 +1,1 @@
-"""Error bars, checks of equilibrium, reweighting, scaling, reports and plots. Reads results only."""
+"""Error bars, checks of equilibrium, reweighting and scaling, from arrays of results."""

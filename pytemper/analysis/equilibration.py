@@ -32,7 +32,7 @@ def _everywhere(data: Measurements) -> NDArray[np.bool_]:
     return np.ones(len(data.temperatures), bool)
 
 
-def doubts(
+def lattice_doubts(
     data: Measurements,
     estimates: dict[str, Estimate],
     trips: NDArray[np.int64] | None,
@@ -54,7 +54,7 @@ def doubts(
         gap = link_identity(data.after_burn_in(), model)
         message = "the energy and the link overlap break the identity of Gaussian couplings"
         found.append(Doubt("link_overlap", message, _significant(gap)))
-    return [doubt for doubt in found if doubt.levels.any()]
+    return found
 
 
 def _significant(gap: Estimate) -> NDArray[np.bool_]:
@@ -95,7 +95,7 @@ def _trapped(data: Measurements, estimates: dict[str, Estimate], model: Lattice)
     """At one temperature, a glass can settle in one valley and look stationary there."""
     if model.has_field:
         message = "plain sweeps of a glass this cold may be trapped; use parallel tempering"
-        return Doubt("trapped", message, data.temperatures < model.scales.glassy)
+        return Doubt("trapped", message, data.temperatures < model.scales.cold)
     name = "signed_magnetization"
     memory = estimates[name]
     if data.samples > 1:

@@ -76,7 +76,7 @@ class Measurements:
         """Of [level, sample] values.
 
         The samples of a word share random numbers, so whole words are left out. With few words
-        that error is noisy; the one from leaving out single samples is its floor, and triples its worth.
+        that error is noisy, so the one from leaving out single samples is its floor.
         """
 
         def leave_out(size: int) -> Values:
@@ -101,7 +101,7 @@ class Measurements:
         }
 
     def after_burn_in(self) -> "Measurements":
-        """Without the first quarter or, in an ensemble, where sweeps matter less, the first half."""
+        """Without the first quarter; in an ensemble, where sweeps matter less, the first half."""
         return self.bins(len(self.counts) // (4 if self.samples == 1 else 2))
 
     def logarithmic_bins(self) -> list[tuple[int, "Measurements"]]:

@@ -77,7 +77,7 @@ def reweighted(moments: Moments, system: System, temperatures: Floats, order: in
     t = (moments.betas[cold] - beta) / gap
     (u0, u1), (v0, v1), (w0, w1) = (
         (c[..., cold, :] * scale, c[..., cold + 1, :] * scale)
-        for c, scale in zip(moments.cumulants, (1, gap, gap * gap), strict=True)
+        for c, scale in zip(moments.cumulants, (np.ones(1), gap, gap * gap), strict=True)
     )
     rise = u1 - u0
     if order == 2:

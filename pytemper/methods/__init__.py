@@ -1,7 +1,9 @@
 """How temperatures move. Each method is written once, against the interface of models/base.py."""
 
+from pytemper.methods.accelerated_tempering import AcceleratedTempering
 from pytemper.methods.annealing import Annealing
 from pytemper.methods.base import Method
+from pytemper.methods.cool_walking import CoolWalking
 from pytemper.methods.metropolis import Metropolis
 from pytemper.methods.parallel_tempering import ParallelTempering
 from pytemper.methods.reheating import Reheating
@@ -9,5 +11,13 @@ from pytemper.methods.simulated_tempering import SimulatedTempering
 
 METHODS: dict[str, type[Method]] = {
     method.kind: method
-    for method in (Metropolis, Annealing, SimulatedTempering, ParallelTempering, Reheating)
+    for method in (
+        Metropolis,
+        Annealing,
+        SimulatedTempering,
+        AcceleratedTempering,
+        ParallelTempering,
+        CoolWalking,
+        Reheating,
+    )
 }

@@ -1,6 +1,7 @@
 """Simulated annealing (Kirkpatrick, Gelatt and Vecchi, 1983)."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,10 +9,10 @@ import numpy as np
 from pytemper import checks
 from pytemper.kernels import compiled
 from pytemper.methods import spacing
-from pytemper.methods.base import Method, Plan, Sampler
+from pytemper.methods.base import NEVER, Method, Plan, Sampler
 from pytemper.methods.records import STAGE_BINS, Records, betas_of
 from pytemper.methods.spacing import Floats
-from pytemper.models.base import Model, Walkers
+from pytemper.models.base import Model, Scales, Space, Walkers
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
 
@@ -34,6 +35,7 @@ class Cooling:
     def rule(self, sweep: int, stop: int) -> Any:
         whole, part = divmod((sweep - self.start) * len(self.steps), self.sweeps)
         step = whole + (part + np.arange(stop - sweep) * len(self.steps)) // self.sweeps
+        step = np.minimum(step, len(self.steps) - 1)
         level = self.levels - 1 - step * self.levels // len(self.steps)
         return compiled.Schedule(betas_of(self.steps[step]), level, sweep)
 
@@ -43,7 +45,8 @@ class Annealing(Method):
     """Cool from `t_max` to `t_min` in 128 steps, then quench. A search: it claims no equilibrium.
 
     `schedule` is "geometric", "linear" (in T), or the temperatures to go through, which share
-    the sweeps equally. Only the last two can reach T = 0.
+    the sweeps equally. Only the last two can reach T = 0. With a `rate`, T instead shrinks by
+    that factor at every sweep, and then stays at `t_min`.
     """
 
     kind: ClassVar[str] = "annealing"
@@ -53,20 +56,24 @@ class Annealing(Method):
     t_min: float | None = None
     t_max: float | None = None
     schedule: Any = "geometric"
+    rate: float | None = None
 
     def __post_init__(self) -> None:
         checks.settle(self, t_min=checks.not_negative, t_max=checks.positive, schedule=_check)
+        checks.settle(self, rate=partial(checks.real, low=1e-6, high=0.99999))
         spacing.check_range(self.t_min, self.t_max, may_meet=True)
+        if self.rate and not (isinstance(self.schedule, str) and self.schedule == "geometric"):
+            raise ValueError("rate applies only to a geometric schedule")
         if not isinstance(self.schedule, str):
             if self.t_min is not None or self.t_max is not None:
                 raise ValueError("give either a schedule of temperatures or t_min and t_max")
         elif self.t_min == 0 and self.schedule == "geometric":
             raise ValueError('a geometric schedule cannot reach t_min = 0: use schedule="linear"')
 
-    def settled(self, model: Model) -> Self:
+    def ranged(self, scales: Scales) -> Self:
         if not isinstance(self.schedule, str):
             return self
-        ends = spacing.settle_range(self.t_min, self.t_max, model.scales.frozen, model.scales.hot)
+        ends = spacing.settle_range(self.t_min, self.t_max, scales.frozen, scales.hot)
         return replace(self, t_min=ends[0], t_max=ends[1])
 
     def measure_every(self, model: Model, sweeps: int) -> int:
@@ -77,11 +84,15 @@ class Annealing(Method):
             if len(self.schedule) > sweeps:
                 raise ValueError(f"schedule has {len(self.schedule)} steps for {sweeps} sweeps")
             return self.schedule
-        space: Any = spacing.geometric if self.schedule == "geometric" else np.linspace
-        return space(self.t_max, self.t_min, min(STEPS, sweeps))
+        count = min(STEPS, sweeps)
+        if self.rate:
+            cold, hot, rate = compiled.logs([self.t_min, self.t_max, self.rate])
+            count = 1 + round((cold - hot) / rate)
+        spaced: Any = spacing.geometric if self.schedule == "geometric" else np.linspace
+        return spaced(self.t_max, self.t_min, count)
 
-    def sampler(self, plan: Plan, world: World) -> Sampler:
-        return _Sampler(plan, world)
+    def sampler(self, plan: Plan, space: Space, world: World) -> Sampler:
+        return _Sampler(plan, space, world)
 
 
 def _check(name: str, value: Any) -> Any:
@@ -95,22 +106,30 @@ def _check(name: str, value: Any) -> Any:
 
 
 class _Sampler(Sampler):
-    def __init__(self, plan: Plan, world: World) -> None:
-        super().__init__(plan, world)
+    def __init__(self, plan: Plan, space: Space, world: World) -> None:
+        super().__init__(plan, space, world)
         assert plan.sweeps is not None
         steps = plan.method.steps(plan.sweeps)
         levels = min(len(steps), STEPS if plan.model.samples == 1 else ENSEMBLE_LEVELS)
-        self.cooling = Cooling(steps, plan.sweeps, levels)
+        self.cooling = Cooling(steps, *((len(steps), 1) if plan.method.rate else (plan.sweeps, levels)))
+        self._ladder = np.unique(steps)
 
     def build(self, saved: Tree | None) -> None:
-        self.walkers = self.plan.model.walkers(self.plan.method.request(self.plan), self.world)
-        self.records = self.cooling.records(self.walkers, self.plan.measure_every)
+        self.walkers = self.space.walkers(self.request(), self.world)
+        if self.plan.method.rate:
+            self.records = Records(self.walkers, self._ladder[:1], self.plan.measure_every)
+        else:
+            self.records = self.cooling.records(self.walkers, self.plan.measure_every)
+
+    @property
+    def ladder(self) -> Floats:
+        return self._ladder
 
     def rule(self, stop: int) -> Any:
         return self.cooling.rule(self.sweep, stop)
 
     def next_event(self) -> int:
-        return self.cooling.sweeps
+        return self.plan.sweeps or NEVER
 
     def on_event(self) -> None:
         self.quench()

@@ -19,7 +19,7 @@ from pytemper.methods.annealing import Cooling
 from pytemper.methods.base import NEVER, Method, Plan, Sampler
 from pytemper.methods.records import STAGE_BINS, Records
 from pytemper.methods.spacing import Floats
-from pytemper.models.base import Model, Walkers
+from pytemper.models.base import Model, Scales, Space, Walkers
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
 
@@ -61,20 +61,19 @@ class LadderMethod(Method):
                     )
                 object.__setattr__(self, name, value)
 
-    def settled(self, model: Model) -> Self:
-        ends = spacing.settle_range(self.t_min, self.t_max, model.scales.glassy, model.scales.hot)
+    def ranged(self, scales: Scales) -> Self:
+        ends = spacing.settle_range(self.t_min, self.t_max, scales.cold, scales.hot)
         return replace(self, t_min=ends[0], t_max=ends[1])
 
     def levels_for(self, length: float) -> int:
         """The number of levels for a ladder of this thermodynamic length."""
         return self.levels or min(max(math.ceil(length / self.step) + 1, 4), MOST_LEVELS)
 
-    def likely_levels(self, model: Model) -> int:
-        """Before any sweep: a generous guess, as if the energy never froze above `glassy`."""
-        assert self.t_min is not None
-        assert self.t_max is not None
-        coldest = max(self.t_min, min(model.scales.glassy, self.t_max / 1.5))
-        return self.levels_for(model.scales.energy_spread * (1 / coldest - 1 / self.t_max))
+    def refuse_ensemble(self, model: Model) -> None:
+        if model.samples > 1:
+            raise ValueError(
+                f"{self.kind} takes one sample: use parallel tempering for an ensemble"
+            )
 
 
 def _check_temperatures(name: str, value: Any) -> tuple[float, ...]:
@@ -117,8 +116,8 @@ class Traffic:
 class LadderSampler(Sampler):
     traffic: Traffic
 
-    def __init__(self, plan: Plan, world: World) -> None:
-        super().__init__(plan, world)
+    def __init__(self, plan: Plan, space: Space, world: World) -> None:
+        super().__init__(plan, space, world)
         method = plan.method
         budget = min(plan.tune_sweeps, max(plan.tune_sweeps // SURVEY_SHARE, 256))
         count = min(SURVEY_LEVELS, budget // (2 * STAGE_BINS))
@@ -152,16 +151,30 @@ class LadderSampler(Sampler):
         return self.sweep < self.survey.sweeps
 
     def build(self, saved: Tree | None) -> None:
-        plan, method = self.plan, self.plan.method
+        method = self.plan.method
         if self.surveying:
-            request = replace(method.request(plan), rungs=1, paired=False)
-            self.walkers = plan.model.walkers(request, self.world)
+            request = replace(self.request(), rungs=1, paired=False)
+            self.walkers = self.space.walkers(request, self.world)
             self.records = self.survey.records(self.walkers, 1)
         elif saved:
-            self.begin(np.array(saved["records"]["temperatures"]), None)
+            self.begin(self.saved_ladder(saved), None)
         else:
-            guess = spacing.geometric(method.t_min, method.t_max, method.likely_levels(plan.model))
+            guess = spacing.geometric(method.t_min, method.t_max, self.likely_levels())
             self.begin(np.array(method.temperatures or guess), None)
+
+    def saved_ladder(self, saved: Tree) -> Floats:
+        return np.array(saved["records"]["temperatures"])
+
+    def likely_levels(self) -> int:
+        method = self.plan.method
+        return self.levels_for(self.space.ladder_length(method.t_min, method.t_max))
+
+    def levels_for(self, length: float) -> int:
+        return self.plan.method.levels_for(length)
+
+    def spaced(self, temperatures: Floats, lengths: Floats) -> Floats:
+        """A ladder over the same range, given the thermodynamic length of each gap."""
+        return spacing.equalised(temperatures, lengths, self.levels_for(lengths.sum()))
 
     def renew(self, temperatures: Floats) -> None:
         """Forget what was counted so far."""
@@ -180,10 +193,9 @@ class LadderSampler(Sampler):
 
     def next_quench(self) -> int:
         """Quenches grow rarer as the run grows, and take a few per cent of its time at most."""
-        last = self.minima.sweeps[-1] if self.minima.sweeps else 0
-        return last + (
-            max(250, last // 128) if self.plan.model.samples == 1 else max(2000, last // 8)
-        )
+        model, last = self.plan.model, self.minima.sweeps[-1] if self.minima.sweeps else 0
+        gap = max(250, last // 128) if model.samples == 1 else max(2000, last // 8)
+        return last + gap if model.quenches else NEVER
 
     def on_event(self) -> None:
         if self.sweep == self.survey.sweeps:
@@ -200,4 +212,4 @@ class LadderSampler(Sampler):
         grid = self.records.temperatures
         energies = np.sort(self.records.mean_energies(skip=1))  # noise aside, they rise with T
         lengths = np.sqrt(np.diff(energies) * -np.diff(1 / grid))
-        return spacing.equalised(grid, lengths, self.plan.method.levels_for(lengths.sum()))
+        return self.spaced(grid, lengths)

@@ -1,4 +1,4 @@
-"""Sampling at one temperature (Metropolis et al., 1953)."""
+"""Sampling at one temperature (Metropolis et al., 1953; Hastings, 1970)."""
 
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
@@ -9,14 +9,14 @@ from pytemper import checks
 from pytemper.kernels import compiled
 from pytemper.methods.base import NEVER, Method, Plan, Sampler
 from pytemper.methods.records import Records
-from pytemper.models.base import Model
+from pytemper.models.base import Scales, Space
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
 
 
 @dataclass(frozen=True)
 class Metropolis(Method):
-    """Plain sweeps at `temperature`; by default, one at which the model mixes fast."""
+    """Plain sweeps at `temperature`: by default 1 for a density, and where spins mix fast."""
 
     kind: ClassVar[str] = "metropolis"
 
@@ -25,22 +25,24 @@ class Metropolis(Method):
     def __post_init__(self) -> None:
         checks.settle(self, temperature=checks.positive)
 
-    def settled(self, model: Model) -> Self:
-        return replace(self, temperature=self.temperature or model.scales.hot)
+    def ranged(self, scales: Scales) -> Self:
+        return replace(self, temperature=self.temperature or scales.plain)
 
     def tune_sweeps(self, sweeps: int) -> int:
-        """Sums are taken about the first energy measured, which must not be that of a wild start."""
+        """Sums are taken about the first energy measured, which must not be a wild start's."""
         return min(sweeps // 16, 1000)
 
-    def sampler(self, plan: Plan, world: World) -> Sampler:
-        return _Sampler(plan, world)
+    def sampler(self, plan: Plan, space: Space, world: World) -> Sampler:
+        return _Sampler(plan, space, world)
 
 
 class _Sampler(Sampler):
     def build(self, saved: Tree | None) -> None:
-        plan = self.plan
-        self.walkers = plan.model.walkers(plan.method.request(plan), self.world)
+        self.walkers = self.space.walkers(self.request(), self.world)
         self.on_event()
+
+    def rule(self, stop: int) -> Any:
+        return compiled.Rule(1 / self.records.temperatures)
 
     def next_event(self) -> int:
         return self.plan.tune_sweeps if self.sweep < self.plan.tune_sweeps else NEVER
@@ -48,6 +50,3 @@ class _Sampler(Sampler):
     def on_event(self) -> None:
         temperatures = np.array([self.plan.method.temperature])
         self.records = Records(self.walkers, temperatures, self.plan.measure_every, self.sweep)
-
-    def rule(self, stop: int) -> Any:
-        return compiled.Rule(1 / self.records.temperatures)

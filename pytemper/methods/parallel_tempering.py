@@ -13,7 +13,7 @@ from pytemper.methods.base import Plan, Sampler
 from pytemper.methods.ladder import LadderMethod, LadderSampler
 from pytemper.methods.records import Records
 from pytemper.methods.spacing import Floats
-from pytemper.models.base import Model, Request
+from pytemper.models.base import Model, Request, Space
 from pytemper.parallel.world import World
 
 MOST_REPLICAS = 1024
@@ -33,7 +33,7 @@ class ParallelTempering(LadderMethod):
     step: ClassVar[float] = 0.9  # about half of all swaps are accepted
 
     replicas: int | None = None
-    swap_every: int = 10
+    swap_every: int | None = None
     cluster_moves: bool | None = None
 
     def __post_init__(self) -> None:
@@ -47,7 +47,13 @@ class ParallelTempering(LadderMethod):
         replicas = self.replicas or (2 if model.disordered or self.cluster_moves else 1)
         pays = replicas > 1 and model.suits_cluster_moves
         moves = pays if self.cluster_moves is None else self.cluster_moves
-        return replace(super().settled(model), replicas=replicas, cluster_moves=moves)
+        if moves and not model.has_cluster_moves:
+            raise ValueError(f"a {model.kind} has no cluster_moves")
+        every = self.swap_every or model.swap_every
+        return replace(self, replicas=replicas, swap_every=every, cluster_moves=moves)
+
+    def width(self, levels: int) -> int:
+        return (self.levels or levels) * (self.replicas or 1)
 
     def chains(self, given: int | None) -> int:
         if given not in (None, self.replicas):
@@ -59,17 +65,22 @@ class ParallelTempering(LadderMethod):
 
     def measure_every(self, model: Model, sweeps: int) -> int:
         """A multiple of `swap_every`, whose energies it shares, unless that is too rare."""
-        every = -(-model.measure_every // self.swap_every) * self.swap_every
+        swaps = self.swap_every or 1
+        every = -(-model.measure_every // swaps) * swaps
         return every if every <= 100 else model.measure_every
 
-    def request(self, plan: Plan) -> Request:
-        return replace(super().request(plan), rungs=self.likely_levels(plan.model))
-
-    def sampler(self, plan: Plan, world: World) -> Sampler:
-        return _Sampler(plan, world)
+    def sampler(self, plan: Plan, space: Space, world: World) -> Sampler:
+        return _Sampler(plan, space, world)
 
 
 class _Sampler(LadderSampler):
+    def request(self) -> Request:
+        return replace(super().request(), rungs=self.likely_levels())
+
+    def levels_for(self, length: float) -> int:
+        scales, method = self.space.scales, self.plan.method
+        return method.levels or min(method.levels_for(length / scales.stretch), scales.most_rungs)
+
     def needs_survey(self) -> bool:
         return not self.plan.method.temperatures
 
@@ -77,8 +88,8 @@ class _Sampler(LadderSampler):
         return [1 / 16, 1 / 8, 1 / 4, 1 / 2, 1]
 
     def begin(self, temperatures: Floats, survey: Records | None) -> None:
-        request = replace(self.plan.method.request(self.plan), rungs=len(temperatures))
-        self.walkers = self.plan.model.walkers(request, self.world)
+        request = replace(self.request(), rungs=len(temperatures))
+        self.walkers = self.space.walkers(request, self.world)
         self.renew(temperatures)
         if survey is not None:
             self.walkers.refresh()

@@ -55,7 +55,7 @@ class Records:
         self.doubling = stage is None
         self.width = every if stage is None else max(1, stage // STAGE_BINS)
         levels, samples = len(temperatures), len(self.spread.samples)
-        bins = bin_count(levels * self.spread.total) if self.doubling else STAGE_BINS
+        bins = bin_count(levels * self.spread.total * -(-len(self.names) // 16)) if self.doubling else STAGE_BINS
         self.sums = np.zeros((bins, levels, len(self.names), samples))
         self.counts = np.zeros((bins, levels), np.int64)
         self.origins = np.full((levels, samples), np.nan)
@@ -94,6 +94,7 @@ class Records:
         return (self.spread.gather(self.origins) + self.means("x", skip)).mean(1)
 
     def save(self) -> Tree:
+        histograms = self.spread.collect(self.histograms, 2)
         used = len(np.trim_zeros(self.counts.sum(1), "b"))
         return {
             "names": " ".join(self.names),
@@ -103,7 +104,7 @@ class Records:
             "counts": self.counts[:used],
             "sums": self.spread.collect(self.sums[:used]),
             "origins": self.spread.collect(self.origins),
-            "histograms": self.spread.collect(self.histograms, 2),
+            "histograms": histograms.astype(np.min_scalar_type(histograms.max(initial=0))),
         }
 
     def restore(self, tree: Tree) -> None:

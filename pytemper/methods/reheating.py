@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self, cast
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -11,14 +11,13 @@ from pytemper.methods import spacing
 from pytemper.methods.annealing import Cooling
 from pytemper.methods.base import Method, Plan, Sampler
 from pytemper.methods.records import Records
-from pytemper.models.base import Merging, Model, Request
+from pytemper.methods.spacing import Floats
+from pytemper.models.base import Model, Request, Scales, Space
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
 
 BEST, CHILD = 0, 1
 STEPS = 32
-# Successive cycles reheat to these shares of `t_max`.
-REHEATS = (1.0, 0.8, 1.2)
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,9 @@ class Reheating(Method):
     def settled(self, model: Model) -> Self:
         if model.samples > 1:
             raise ValueError("reheating takes one sample: use parallel tempering for an ensemble")
-        scales = model.scales
+        return self
+
+    def ranged(self, scales: Scales) -> Self:
         ends = spacing.settle_range(self.t_min, self.t_max, 1.5 * scales.frozen, scales.reheat)
         return replace(self, t_min=ends[0], t_max=ends[1])
 
@@ -54,11 +55,8 @@ class Reheating(Method):
     def measure_every(self, model: Model, sweeps: int) -> int:
         return 16
 
-    def request(self, plan: Plan) -> Request:
-        return replace(super().request(plan), merging=True)
-
-    def sampler(self, plan: Plan, world: World) -> Sampler:
-        return _Sampler(plan, world)
+    def sampler(self, plan: Plan, space: Space, world: World) -> Sampler:
+        return _Sampler(plan, space, world)
 
 
 @dataclass
@@ -80,26 +78,33 @@ class Cycle:
 
 
 class _Sampler(Sampler):
-    walkers: Merging
+    def request(self) -> Request:
+        return replace(super().request(), merging=True)
 
     def build(self, saved: Tree | None) -> None:
         plan = self.plan
-        self.walkers = cast(Merging, plan.model.walkers(plan.method.request(plan), self.world))
+        self.walkers = self.space.walkers(self.request(), self.world)
         self.records = Records(self.walkers, np.ones(1), plan.measure_every, stage=1)
         self.cycle = Cycle()
         t_min, t_max = plan.method.t_min, plan.method.t_max
         # Coefficients of very different sizes need time at each.
-        space: Any = np.linspace if t_max < 50 * t_min else spacing.geometric
-        self.steps = [space(share * t_max, t_min, STEPS) for share in REHEATS]
+        spaced: Any = np.linspace if t_max < 50 * t_min else spacing.geometric
+        starts = (max(share * t_max, t_min) for share in self.space.scales.reheats)
+        self.steps = [spaced(start, t_min, STEPS) for start in starts]
+        self._ladder = spacing.geometric(t_min, t_max, STEPS)
         if saved is None:
             self.walkers.shelve(BEST)
+
+    @property
+    def ladder(self) -> Floats:
+        return self._ladder
 
     def parts(self) -> dict[str, Any]:
         return {"walkers": self.walkers, "trace": self.trace, "cycle": self.cycle}
 
     def rule(self, stop: int) -> Any:
         cycle = self.cycle
-        steps = self.steps[cycle.number % len(REHEATS)]
+        steps = self.steps[cycle.number % len(self.steps)]
         return Cooling(steps, cycle.sweeps, 1, cycle.start).rule(self.sweep, stop)
 
     def next_event(self) -> int:
@@ -107,8 +112,8 @@ class _Sampler(Sampler):
 
     def on_event(self) -> None:
         walkers, cycle = self.walkers, self.cycle
-        walkers.descend(self.sweep, 0)
-        self.minima.add(self.sweep, np.array(walkers.energy[:, 0]))
+        walkers.settle(self.sweep)
+        self.minima.add(self.sweep, np.array(walkers.energy[:1, 0]))
         polishes = cycle.polishes - 1 if cycle.shelf == CHILD else math.isqrt(cycle.number) // 4
         if cycle.shelf == CHILD:
             walkers.merge(CHILD)
@@ -116,5 +121,5 @@ class _Sampler(Sampler):
             walkers.shelve(CHILD)
         if not polishes:
             walkers.merge(BEST)
-        walkers.descend(self.sweep, 0)
+        walkers.settle(self.sweep)
         self.cycle = Cycle(cycle.number + 1, self.sweep, CHILD if polishes else BEST, polishes)

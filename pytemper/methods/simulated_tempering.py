@@ -1,6 +1,7 @@
 """Simulated tempering (Marinari and Parisi, 1992) that finds its own ladder and weights."""
 
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -12,7 +13,7 @@ from pytemper.methods.base import Plan, Sampler
 from pytemper.methods.ladder import LadderMethod, LadderSampler
 from pytemper.methods.records import Records, free_energy_steps
 from pytemper.methods.spacing import Floats
-from pytemper.models.base import Model, Request, Walkers
+from pytemper.models.base import IndependentModel, Model, Request, Space, Walkers
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
 
@@ -26,6 +27,7 @@ class SimulatedTempering(LadderMethod):
 
     The walk keeps its direction until a step is rejected. If `reversible`, it is the 1992
     paper's instead, with the weights and the Hastings factor at the ends that the paper left out.
+    For a density, `quick_draws` standard normal draws give the weights to start from.
     """
 
     kind: ClassVar[str] = "simulated-tempering"
@@ -34,30 +36,32 @@ class SimulatedTempering(LadderMethod):
     _: KW_ONLY
     move_every: int = 1
     reversible: bool = False
+    quick_draws: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         checks.settle(self, move_every=checks.whole, reversible=checks.flag)
+        checks.settle(self, quick_draws=partial(checks.whole, high=2**24))
 
     def settled(self, model: Model) -> Self:
-        if model.samples > 1:
-            raise ValueError(
-                "simulated tempering takes one sample, since each needs its own weights: "
-                "use parallel tempering for an ensemble"
-            )
-        return super().settled(model)
+        self.refuse_ensemble(model)
+        if self.quick_draws and not isinstance(model, IndependentModel):
+            raise ValueError("quick_draws applies only to a density")
+        return self
 
     def tune_sweeps(self, sweeps: int) -> int:
-        return sweeps * 2 // 5
+        """The weights' errors and the noise in the occupancy both come from counting trips."""
+        return sweeps * 9 // 20
 
     def measure_every(self, model: Model, sweeps: int) -> int:
-        return self.move_every
+        return max(self.move_every, super().measure_every(model, sweeps))
 
-    def request(self, plan: Plan) -> Request:
-        return replace(super().request(plan), paired=False)
+    def log_occupancy(self, levels: int) -> Floats:
+        """The wanted share of time at each level, up to a factor."""
+        return np.zeros(levels)
 
-    def sampler(self, plan: Plan, world: World) -> Sampler:
-        return _Sampler(plan, world)
+    def sampler(self, plan: Plan, space: Space, world: World) -> Sampler:
+        return _Sampler(plan, space, world)
 
 
 class Weights:
@@ -67,39 +71,32 @@ class Weights:
     records, and pooled with an earlier guess.
     """
 
-    def __init__(self, walkers: Walkers, levels: int) -> None:
-        self.walkers = walkers
-        self.values = np.zeros(levels)
-        self.energies = np.zeros(levels)  # the guess at each level's mean energy
+    def __init__(self, walkers: Walkers, wanted: Floats) -> None:
+        self.walkers, self.wanted = walkers, wanted
+        self.values = wanted.copy()
+        self.guessed = np.zeros(len(wanted) - 1)  # the steps
         self.trust = np.zeros(1)  # the guess counts as this many measurements a level
         self.direction = np.ones(walkers.chains, np.int8)
 
-    def guess(self, temperatures: Floats, known: Floats, energies: Floats, trust: float) -> None:
-        self.energies = spacing.interpolate(-1 / temperatures, -1 / known, energies)
-        self.trust[0] = trust
-        self._integrate(self._guessed_steps(temperatures))
-
-    def _guessed_steps(self, temperatures: Floats) -> Floats:
-        return np.diff(1 / temperatures) * (self.energies[:-1] + self.energies[1:]) / 2
+    def guess(self, steps: Floats, trust: float) -> None:
+        self.guessed, self.trust[0] = steps, trust
+        self._integrate(steps)
 
     def _integrate(self, steps: Floats) -> None:
-        self.values = np.concatenate([[0], np.cumsum(steps)])
+        self.values = self.wanted + np.concatenate([[0], np.cumsum(steps)])
 
-    def pooled_energies(self, records: Records) -> Floats:
-        visits = records.counts.sum(0)
-        share = visits / (visits + self.trust + 1e-9)
-        return self.energies + share * np.nan_to_num(records.mean_energies() - self.energies)
+    def steps(self, records: Records) -> Floats:
+        visits, bridges = records.counts.sum(0), map(records.means, ("to_colder", "to_hotter"))
+        bridged = free_energy_steps(1 / records.temperatures[:, None], records.origins, *bridges)
+        seen = np.minimum(visits[:-1], visits[1:])
+        share = seen / (seen + self.trust + 1e-9)
+        return self.guessed + share * np.nan_to_num(bridged[:, 0] - self.guessed)
 
     def update(self, records: Records, exploring: bool) -> None:
-        """If `exploring`, also favour the levels that have been seen least."""
-        visits, bridges = records.counts.sum(0), map(records.means, ("to_colder", "to_hotter"))
-        bridged = free_energy_steps(1 / records.temperatures[:, None], records.origins, *bridges)[
-            :, 0
-        ]
-        steps = self._guessed_steps(records.temperatures)
-        seen = np.minimum(visits[:-1], visits[1:])
-        self._integrate(steps + seen / (seen + self.trust + 1e-9) * np.nan_to_num(bridged - steps))
+        """If `exploring`, also favour the levels that have been seen less than is wanted."""
+        self._integrate(self.steps(records))
         if exploring:
+            visits = records.counts.sum(0) / compiled.exps(self.wanted)
             self.values -= compiled.logs(visits + visits.mean() / 100 + 1)
 
     def save(self) -> Tree:
@@ -110,45 +107,72 @@ class Weights:
             values[:] = tree[name]
 
     def _arrays(self) -> dict[str, Any]:
-        names = ("values", "energies", "trust", "direction")
+        names = ("values", "guessed", "trust", "direction")
         return {"level": np.asarray(self.walkers.level), **{n: getattr(self, n) for n in names}}
 
 
+def _integrated(ladder: Floats, betas: Floats, energies: Floats) -> Floats:
+    """The steps of beta F along a ladder, from the mean energies at some falling betas."""
+    middles = (1 / ladder[:-1] + 1 / ladder[1:]) / 2
+    return np.diff(1 / ladder) * spacing.interpolate(-middles, -betas, energies)
+
+
 class _Sampler(LadderSampler):
+    def request(self) -> Request:
+        return replace(super().request(), paired=False)
+
     def round_ends(self) -> list[float]:
         return [(i + 1) / ROUNDS for i in range(ROUNDS)]
 
+    def spaced(self, temperatures: Floats, lengths: Floats) -> Floats:
+        """Closer at the cold end, where the walker is slow and its weights are hardest to learn."""
+        coldness = 1 - (np.cumsum(lengths) - lengths / 2) / max(lengths.sum(), 1e-300)
+        return super().spaced(temperatures, lengths * (0.6 + 0.9 * coldness))
+
+    def renew_weights(self, temperatures: Floats) -> None:
+        self.renew(temperatures)
+        self.weights = Weights(self.walkers, self.plan.method.log_occupancy(len(temperatures)))
+
+    def build(self, saved: Tree | None) -> None:
+        super().build(saved)
+        if saved is None and not self.surveying:
+            self._guess_quickly()
+
     def begin(self, temperatures: Floats, survey: Records | None) -> None:
         if survey is None:
-            self.walkers = self.plan.model.walkers(self.plan.method.request(self.plan), self.world)
-        self.renew(temperatures)
-        self.weights = Weights(self.walkers, len(temperatures))
+            self.walkers = self.space.walkers(self.request(), self.world)
+        self.renew_weights(temperatures)
         if survey is not None:
             # Its walker lagged behind equilibrium, so its measurements count for less.
             trust = survey.counts.sum() / len(temperatures) / self.plan.measure_every / 4
-            self.weights.guess(temperatures, survey.temperatures, survey.mean_energies(1), trust)
+            steps = _integrated(temperatures, 1 / survey.temperatures, survey.mean_energies(1))
+            self.weights.guess(steps, trust)
+            self._guess_quickly()
+
+    def _guess_quickly(self) -> None:
+        if draws := self.plan.method.quick_draws:
+            self.weights.guess(-np.diff(self.space.guess_log_z(self.ladder, draws)), 1)
 
     def tune(self) -> None:
         last = self.sweep == self.plan.tune_sweeps
-        if len(self.rounds) == ROUNDS and self.sweep == self.rounds[RESPACE_ROUND]:
+        visits = self.records.counts.sum(0)
+        due = len(self.rounds) == ROUNDS and self.sweep == self.rounds[RESPACE_ROUND]
+        if due and not self.plan.method.temperatures and len(visits) > 2 and visits.min() > 100:
             self._respace()
         else:
             self.weights.update(self.records, exploring=not last)
 
     def _respace(self) -> None:
-        """Space the levels again, now by the energy's variance, which sharp peaks do not escape."""
-        old, method = self.records, self.plan.method
-        ladder, visits, mean = old.temperatures, old.counts.sum(0), old.means("x")[:, 0]
-        if not method.temperatures and visits.min() > 100:
-            spread = np.sqrt(np.maximum(old.means("x2")[:, 0] - mean * mean, 0))
-            lengths = (spread[:-1] + spread[1:]) / 2 * -np.diff(1 / ladder)
-            ladder = spacing.equalised(ladder, lengths, method.levels_for(lengths.sum()))
+        """Space the levels again, now by the energy's variance, which no sharp peak escapes."""
+        old, mean = self.records, self.records.means("x")[:, 0]
+        betas, spread = 1 / self.ladder, np.sqrt(np.maximum(old.means("x2")[:, 0] - mean * mean, 0))
+        ladder = self.spaced(self.ladder, (spread[:-1] + spread[1:]) / 2 * -np.diff(betas))
         level = np.asarray(self.walkers.level)
         level[:] = np.abs(ladder - old.temperatures[level][..., None]).argmin(-1)
-        energies = self.weights.pooled_energies(old)
-        self.renew(ladder)
-        self.weights = Weights(self.walkers, len(ladder))
-        self.weights.guess(ladder, old.temperatures, energies, visits.sum() / len(ladder))
+        energies = self.weights.steps(old) / np.diff(betas)
+        self.renew_weights(ladder)
+        steps = _integrated(ladder, (betas[:-1] + betas[1:]) / 2, energies)
+        self.weights.guess(steps, old.counts.sum() / len(ladder))
 
     def parts(self) -> dict[str, Any]:
         return super().parts() | ({} if self.surveying else {"weights": self.weights})
@@ -164,6 +188,7 @@ class _Sampler(LadderSampler):
         return self._walk
 
     def on_event(self) -> None:
-        if self.sweep == self.survey.sweeps or self._walk.paused:
+        surveyed = self.sweep == self.survey.sweeps
+        if self.plan.model.quenches and (surveyed or self._walk.paused):
             self.quench()
         super().on_event()

@@ -1,6 +1,7 @@
 """What is sampled. A model holds walkers, sweeps them and knows their energies."""
 
 from pytemper.models.base import Model
+from pytemper.models.density import Density
 from pytemper.models.lattice import Lattice
 
-MODELS: dict[str, type[Model]] = {model.kind: model for model in (Lattice,)}
+MODELS: dict[str, type[Model]] = {model.kind: model for model in (Lattice, Density)}

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,10 +17,14 @@ class Scales:
     """A model's natural temperatures, from which methods take their defaults."""
 
     frozen: float  # next to nothing moves uphill
-    glassy: float  # about the lowest that tempering can equilibrate
+    cold: float  # the lowest that is worth sampling
+    plain: float  # for sampling at one temperature
     reheat: float  # loosens a minimum without forgetting it
     hot: float  # the walker forgets its past in a few sweeps
-    energy_spread: float  # the standard deviation of the energy at infinite temperature
+    reheats: tuple[float, ...] = (1.0, 0.8, 1.2)  # shares of `reheat` to take in turn
+    # Parallel tempering may stretch its steps this much, and may have this many levels.
+    stretch: float = 1.0
+    most_rungs: int = 2**16
 
 
 @dataclass(frozen=True)
@@ -31,81 +35,136 @@ class Request:
     chains: int
     rungs: int = 1
     paired: bool = False  # chains 2k and 2k + 1 are always at one temperature
-    merging: bool = False
+    merging: bool = False  # they will be shelved and merged
+    stashing: bool = False  # they will make excursions
     initial_state: Any = None
 
 
-class Walkers(Protocol):
-    """The states of a model, as Python sees them. Every call is collective."""
+class Walkers:
+    """The states of a model, as Python sees them. Every call is collective.
+
+    A model's walkers derive from this and from the compiled `Walkers`.
+    """
 
     chains: int
     rungs: int
     level: Any  # [chain, rung]
     energy: Any  # [chain, rung, sample]
-    best_energy: Any  # [sample], of this rank's samples
+    refresh: Any
     spread: Spread
     observables: tuple[str, ...]  # that the kernel's `observe` adds up
     histogram_bins: int
     layout: dict[str, Any]  # for reports; has "ranks_used"
 
-    def refresh(self) -> None:
-        """Bring `energy` and the best state up to date."""
+    def use_ladder(self, temperatures: NDArray[np.float64]) -> None:
+        """Be told the temperatures that the coming sweeps will be at, or near."""
+
+    def adapt(self, sweep: int, last: bool) -> None:
+        """Tune the model's own moves. Called only if the model `adapts`, and only while tuning."""
 
     def quench(self, sweep: int) -> NDArray[np.float64]:
         """The [chain, sample] energies of copies of the coldest rung, taken to T = 0."""
+        raise NotImplementedError
 
     def reached(self, target: float) -> bool:
         """Whether every sample's best energy is at most `target`."""
+        raise NotImplementedError
 
     def save(self) -> Tree:
         """All that `restore` needs, whatever the ranks; with "best_energy" of all samples."""
+        raise NotImplementedError
 
-    def restore(self, tree: Tree) -> None: ...
+    def restore(self, tree: Tree) -> None:
+        raise NotImplementedError
 
+    # Merging walkers have numbered shelves for states.
 
-class Merging(Walkers, Protocol):
-    """One walker, with numbered shelves for states."""
-
-    def descend(self, sweep: int, wander: int) -> None:
-        """Take the walker down to a local minimum, after `wander` sweeps at T = 0."""
+    def settle(self, sweep: int) -> None:
+        """Take the walker down to a local minimum."""
+        raise NotImplementedError
 
     def shelve(self, shelf: int) -> None:
         """Put a copy of the walker on a shelf."""
-
-    def recall(self, shelf: int) -> None:
-        """Set the walker to a shelf's state."""
+        raise NotImplementedError
 
     def merge(self, shelf: int) -> None:
-        """Give a shelf's state the parts of the walker that do not raise its energy; recall it."""
+        """Give a shelf's state the parts of the walker that lower its energy; then be that state."""
+        raise NotImplementedError
 
 
-class Model(ABC):
-    """A frozen dataclass of options, which are the model's part of a job."""
+class Space(ABC):
+    """What a method walks in: a model, or one chain's knowledge of it."""
 
-    kind: ClassVar[str]
-    samples: int
+    # The evaluations of a cost function so far, and the most that one `settle` or `quench` makes.
+    spent: int = 0
+    reserve: int = 0
 
     @property
     @abstractmethod
     def scales(self) -> Scales: ...
 
-    @property
     @abstractmethod
+    def ladder_length(self, t_min: float, t_max: float) -> float:
+        """Before any sweep, a generous guess at the thermodynamic length of a range."""
+
+    @abstractmethod
+    def walkers(self, request: Request, world: World) -> Walkers: ...
+
+    def guess_log_z(self, temperatures: NDArray[np.float64], draws: int) -> NDArray[np.float64]:
+        """A crude estimate at each temperature, from this many independent draws."""
+        raise NotImplementedError
+
+    def save(self) -> Tree:
+        return {}
+
+
+@dataclass(frozen=True)
+class Chain:
+    """What a model whose chains are independent needs to begin one."""
+
+    seed: int
+    tuning: int  # about how many proposals the method makes while it tunes
+    draw_limit: int
+    initial_state: Any
+    world: World  # the ranks that share its evaluations
+    saved: Tree | None
+
+
+class Model(ABC):
+    """A frozen dataclass of options, which are the model's part of a job.
+
+    It is either a `Space` too, whose walkers spread over the ranks, or an `IndependentModel`.
+    """
+
+    kind: ClassVar[str]
+    has_cluster_moves: ClassVar[bool] = False
+    quenches: ClassVar[bool] = True  # cheaply enough to do so often
+    # The sweeps from one swap to the next, for it to add little to their cost.
+    swap_every: ClassVar[int] = 10
+    samples: int
+
+    @property
     def disordered(self) -> bool:
         """Whether overlaps between replicas are of interest."""
+        return False
 
     @property
-    @abstractmethod
-    def suits_cluster_moves(self) -> bool: ...
+    def suits_cluster_moves(self) -> bool:
+        return False
 
     @property
-    @abstractmethod
-    def default_sweeps(self) -> int: ...
+    def adapts(self) -> bool:
+        """Whether its own moves need tuning."""
+        return False
 
     @property
     @abstractmethod
     def measure_every(self) -> int:
-        """How many sweeps it takes for one measurement to add little to their cost."""
+        """The sweeps from one measurement to the next, for it to add little to their cost."""
+
+    @property
+    def default_sweeps(self) -> int:
+        return 10_000
 
     @abstractmethod
     def check_state(self, state: Any) -> Any:
@@ -119,5 +178,23 @@ class Model(ABC):
     def memory(self, request: Request, ranks: int) -> int:
         """About how many bytes these walkers take on the busiest of `ranks` ranks."""
 
+
+class IndependentModel(Model):
+    """Each chain has a space of its own, and tunes itself."""
+
+    @property
     @abstractmethod
-    def walkers(self, request: Request, world: World) -> Walkers: ...
+    def typical_levels(self) -> int:
+        """Of a ladder, before anything has been evaluated."""
+
+    @property
+    @abstractmethod
+    def default_evaluations(self) -> int:
+        """For each chain."""
+
+    def population(self, walkers: int) -> int:
+        """How many copies of a method's `walkers` walkers it runs side by side."""
+        return 1
+
+    @abstractmethod
+    def space(self, chain: Chain) -> Space: ...

@@ -33,7 +33,7 @@ def axis_order(shape: Sequence[int]) -> list[int]:
     return [packed, *sorted(set(range(len(shape))) - {packed}, key=lambda a: (shape[a], a))]
 
 
-def _shuffle(chunks: NDArray[np.uint64], steps: Sequence[tuple[int, int]]) -> NDArray[np.uint64]:
+def _shuffle(chunks: NDArray[Any], steps: Sequence[tuple[int, int]]) -> NDArray[np.uint64]:
     """Move even bits to the low half and odd ones to the high or, with steps reversed, back."""
     for shift, mask in steps:
         moved = (chunks ^ chunks >> shift) & mask

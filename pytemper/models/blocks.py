@@ -81,7 +81,7 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
             *(request.seed, request.chains, request.rungs, 1, 0),
             **spins.kernel_options(lattice, request),
             wave_axes=np.array(axes, np.int64),
-            waves=np.array(waves or [[[]]], np.int32),
+            waves=np.array(waves) if waves else np.zeros((1, 1, 0), np.int32),
         )
         held = len(self.team.held)
         self.spins = np.zeros((held, 2 * block.words), np.uint32)
@@ -95,6 +95,8 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
         if request.paired:
             self.partners = np.zeros_like(self.spins) if layout.teams > 1 else self.spins
             self.attach_pairs(block, self.partners)
+        if request.stashing:
+            self.stashed = np.zeros_like(self.spins)
         if request.merging:
             self.merger = merger_of(self, block, self.team.torus)
         self._start(request.initial_state)
@@ -148,7 +150,7 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
                 if states is None:
                     places = self.block.places.ravel()[self.block.slots(piece)]
                     key = (self.seed, compiled.purposes["start"], np.zeros(1, np.uint64))
-                    words = compiled.random_words(*key, places.ravel(), np.uint32([walker]), 2)
+                    words = compiled.random_words(*key, places.ravel(), np.array([walker], np.uint32), 2)
                     masks = self.block.masks.reshape(2, -1)[:, self.block.slots(piece)]
                     state.reshape(2, -1)[:, piece.words] = words.reshape(masks.shape) & masks
                 else:
@@ -176,8 +178,8 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
     def shelve(self, shelf: int) -> None:
         self.shelves[shelf] = self.spins[0]
 
-    def recall(self, shelf: int) -> None:
-        self.spins[0] = self.shelves[shelf]
+    def settle(self, sweep: int) -> None:
+        self.descend(sweep, 0)
 
     def merge(self, shelf: int) -> None:
         """Partial transcription (Moebius et al., 1997); without a field, of the mirror too."""
@@ -186,7 +188,7 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
             rim = self.merger.label(state, state ^ self.spins[0] ^ np.uint32(mirror))
             self.merger.flip(state, np.concatenate(self.world.gather(rim)))
             self.ghosts.fill(state)
-        self.recall(shelf)
+        self.spins[0] = state
 
     def _fine_best_energy(self) -> NDArray[np.int64]:
         sums = np.zeros((2, 1), np.int64)

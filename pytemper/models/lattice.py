@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from pytemper import checks
 from pytemper.kernels import compiled
-from pytemper.models.base import Model, Request, Scales, Walkers
+from pytemper.models.base import Model, Request, Scales, Space, Walkers
 from pytemper.models.blocks import BlockWalkers
 from pytemper.models.ensemble import EnsembleWalkers
 from pytemper.models.fixed_point import FixedPoint, Sizes
@@ -28,7 +28,7 @@ SMALL_SIDE, SMALL_SITES = 16, 2048
 
 
 @dataclass(frozen=True, eq=False)
-class Lattice(Model):
+class Lattice(Model, Space):
     """Spins of +-1 in 1 to 4 dimensions, with E = -sum J s_i s_j - sum h s_i.
 
     `couplings` is "ferro", "bimodal" (-1 with probability `negative_share`, else +1), "gaussian"
@@ -39,6 +39,7 @@ class Lattice(Model):
     """
 
     kind: ClassVar[str] = "lattice"
+    has_cluster_moves: ClassVar[bool] = True
 
     shape: tuple[int, ...]
     couplings: Any = "bimodal"
@@ -175,11 +176,16 @@ class Lattice(Model):
         ordering = (degree - 1) * abs(bonds.mean)  # above the Bethe estimate of a ferromagnet's Tc
         return Scales(
             frozen=min(local / (10 if bonds.equal and not pull else 25), 6 * bonds.small),
-            glassy=0.4 * local,
+            cold=0.4 * local,
+            plain=max(local, ordering),
             reheat=max((0.7 if self.ndim < 3 else 0.55) * local, 0.8 * ordering),
             hot=max(local, ordering),
-            energy_spread=local * math.sqrt(self.sites / 2),
         )
+
+    def ladder_length(self, t_min: float, t_max: float) -> float:
+        """As if the energy kept its spread at infinite temperature down to the glassy range."""
+        spread = self.scales.cold / 0.4 * math.sqrt(self.sites / 2)
+        return spread * (1 / max(t_min, min(self.scales.cold, t_max / 1.5)) - 1 / t_max)
 
     def coefficients(self, sample: int = 0) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """One sample's couplings and field, as arrays that `Lattice` accepts."""
@@ -202,6 +208,7 @@ class Lattice(Model):
         """The [axis, sample, *box] forward couplings. Coordinates wrap around."""
         coordinates = self._coordinates(box)
         shape = (self.ndim, len(samples), *map(len, box))
+        bonds: NDArray[Any]
         if self.family == "array":
             bonds = np.moveaxis(_cut(self.couplings, coordinates), -1, 0)[:, None]
         elif self.family == "ferro":
@@ -238,11 +245,13 @@ class Lattice(Model):
     ) -> NDArray[Any]:
         # The shape is in the key so that the sizes of a study have independent disorder.
         key = hashlib.sha256(repr((self.seed, self.shape)).encode()).digest()[:8]
-        rows = np.ravel_multi_index(np.ix_([0], *at[:-1]), (1, *self.shape[:-1]))
+        rows = np.zeros(1, np.int64)
+        for x, side in zip(at[:-1], self.shape, strict=False):
+            rows = (rows[:, None] * side + x).ravel()
         draws = compiled.random_words(
             int.from_bytes(key),
             compiled.purposes[purpose],
-            np.ravel(rows).astype(np.uint64),
+            rows.astype(np.uint64),
             at[-1].astype(np.uint32),
             np.arange(samples.start, samples.stop, dtype=np.uint32),
             self.ndim if purpose == "bond" else 1,
@@ -251,9 +260,10 @@ class Lattice(Model):
         return draws.reshape(-1, len(samples), *map(len, at))
 
     def _engine(self, request: Request) -> type[BlockWalkers] | type[EnsembleWalkers]:
+        ladder = request.rungs > 1 and not request.stashing
         small = max(self.shape) < SMALL_SIDE and self.sites < SMALL_SITES
         return (
-            EnsembleWalkers if self.samples > 1 or (small and request.rungs > 1) else BlockWalkers
+            EnsembleWalkers if self.samples > 1 or (small and ladder) else BlockWalkers
         )
 
     def useful_ranks(self, request: Request, ranks: int) -> int:

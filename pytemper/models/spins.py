@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pytemper.kernels import compiled
-from pytemper.models.base import Request
-from pytemper.parallel.spread import Spread
+from pytemper.models.base import Request, Walkers
 from pytemper.storage.tree import Tree
 
 if TYPE_CHECKING:
@@ -110,24 +109,22 @@ def unpack_samples(
     return np.moveaxis(out, 0, axis)
 
 
-class Spins:
+class Spins(Walkers):
     """A mixin for subclasses of the compiled `SpinWalkers`."""
 
     lattice: "Lattice"
     spins: NDArray[np.uint32]
-    spread: Spread
-    energy: Any
     best_energy: Any
     descend: Any
     paired: bool
 
     @property
-    def observables(self) -> tuple[str, ...]:
+    def observables(self) -> tuple[str, ...]:  # type: ignore[override]
         overlaps = ("q2", "q4", "link_overlap", "q2_wave") if self.paired else ()
         return ("magnetization", "signed_magnetization", *overlaps)
 
     @property
-    def histogram_bins(self) -> int:
+    def histogram_bins(self) -> int:  # type: ignore[override]
         return min(self.lattice.sites + 1, OVERLAP_BINS) if self.paired else 0
 
     def quench(self, sweep: int) -> NDArray[np.float64]:

@@ -7,6 +7,7 @@ leaves the old one, and a reader keeps the version that it opened. No lock is ne
 import contextlib
 import glob
 import hashlib
+import io
 import os
 import secrets
 import shutil
@@ -28,9 +29,9 @@ MAGIC = b"pytemper sha256 "
 EAGER_BYTES = 1 << 20
 
 
-def _header_for(stream: BinaryIO) -> bytes:
+def _header_for(stream: io.BufferedIOBase) -> bytes:
     stream.seek(HEADER_BYTES)
-    digest = hashlib.file_digest(stream, "sha256").hexdigest()  # type: ignore[arg-type]
+    digest = hashlib.file_digest(stream, "sha256").hexdigest()
     return (MAGIC + digest.encode() + b"\n").ljust(HEADER_BYTES, b"\0")
 
 

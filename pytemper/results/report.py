@@ -9,9 +9,9 @@ from typing import Any, TextIO
 import numpy as np
 
 from pytemper.analysis.equilibration import Doubt
-from pytemper.result import Result, Study
+from pytemper.results import DensityResult, LatticeResult, Result, Study
 
-TABLES = ("observables", "samples", "overlaps", "crossings")
+TABLES = ("observables", "samples", "overlaps", "crossings", "draws")
 HEADINGS = {
     "energy": "energy",
     "specific_heat": "specific heat",
@@ -26,10 +26,11 @@ ALGORITHMS = {
     "metropolis": "Metropolis",
     "annealing": "simulated annealing",
     "simulated-tempering": "simulated tempering",
+    "accelerated-tempering": "accelerated simulated tempering",
+    "cool-walking": "cool walking",
     "parallel-tempering": "parallel tempering",
     "reheating": "reheating with merges",
 }
-COUPLINGS = {"ferro": "ferromagnetic", "bimodal": "+-J", "gaussian": "Gaussian"}
 MOST_NAMED = 12
 
 
@@ -39,14 +40,6 @@ def runs_of(found: Result | Study) -> dict[str, Result]:
 
 def algorithm(result: Result) -> str:
     return ALGORITHMS[result.job["method"]["kind"]]
-
-
-def model_name(result: Result) -> str:
-    model = result.job["model"]
-    couplings = COUPLINGS.get(str(model["couplings"]), "given")
-    name = f"{' x '.join(map(str, model['shape']))} lattice, {couplings} couplings"
-    name += ", in a field" if model["field"] or model["random_field"] else ""
-    return name + (f", {result.samples:,} samples" if result.samples > 1 else "")
 
 
 def with_error(mean: float, error: float) -> str:
@@ -61,15 +54,15 @@ def with_error(mean: float, error: float) -> str:
 
 def _aligned(rows: Sequence[Sequence[str]], left: int = 0) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    sides = [str.ljust if i < left else str.rjust for i in range(len(widths))]
+    sides: list[Any] = [str.ljust if i < left else str.rjust for i in range(len(widths))]
     return [
-        "  ".join(side(*cell) for side, *cell in zip(sides, row, widths, strict=True)).rstrip()  # type: ignore[arg-type]
+        "  ".join(side(*cell) for side, *cell in zip(sides, row, widths, strict=True)).rstrip()
         for row in rows
     ]
 
 
 def _per_spin(result: Result) -> float:
-    return float(np.mean(result.best_energy)) / math.prod(result.job["model"]["shape"])
+    return float(np.mean(result.best_energy)) / result.system.sites
 
 
 def _verdict(result: Result) -> str:
@@ -106,23 +99,47 @@ def _levels(result: Result) -> list[str]:
     return _aligned([list(columns), *zip(*columns.values(), strict=True)])
 
 
+def _best_lines(result: Result) -> Iterator[str]:
+    best = f"{result.best_energy:.12g}, " if result.samples == 1 else "on average "
+    quenches = len(result.minima_sweeps)
+    yield f"Best energy {best}{_per_spin(result):.6f} per spin; {quenches} quenches"
+
+
+def _density_lines(result: DensityResult) -> Iterator[str]:
+    yield f"{result.evaluations:,} evaluations; best energy {result.best_energy:.12g}"
+    columns = {"parameter": result.names, "best": [f"{x:.8g}" for x in result.best_state]}
+    if not result.is_search:
+        if result.log_z is None or result.log_z_error is None:
+            yield f"No log Z: {result.why_no_log_z}"
+        else:
+            yield f"log Z = {with_error(result.log_z, result.log_z_error)}"
+    if result.draws.size and not result.is_search:
+        draws = result.draws.reshape(-1, len(result.names))
+        statistics = [draws.mean(0), draws.std(0), *np.quantile(draws, [0.05, 0.5, 0.95], 0)]
+        for title, values in zip(("mean", "sd", "5%", "50%", "95%"), statistics, strict=True):
+            columns[title] = [f"{x:.5g}" for x in values]
+        columns["R-hat"] = [f"{x:.3f}" for x in result.r_hat]
+        columns["ESS"] = [f"{x:,.0f}" for x in result.ess]
+    yield ""
+    yield from _aligned([list(columns), *zip(*columns.values(), strict=True)], left=1)
+
+
 def _run_lines(result: Result) -> Iterator[str]:
     job = result.job
-    yield f"{model_name(result)}; {algorithm(result)}, seed {result.seed}"
+    yield f"{result.model_name}; {algorithm(result)}, seed {result.seed}"
     planned = f" of {job['sweeps']:,}" if job["sweeps"] and not result.finished else ""
     tuning = f" ({job['tune_sweeps']:,} to tune)" if job["tune_sweeps"] else ""
     yield f"{result.sweeps:,}{planned} sweeps{tuning}; {_verdict(result)}"
     if not result.started:
         return
-    machine = result.summary()["machine"]
+    machine = result.machine
     grid = " x ".join(map(str, machine.get("process_grid", [1])))
     cut = f", cut {grid}" if machine["ranks_used"] > machine.get("teams", math.inf) else ""
     yield (
         f"{machine['seconds']:,.1f} s on {machine['ranks_used']} of {machine['ranks']} ranks "
         f"({machine['layout']}{cut}), {machine['instruction_set']} kernels"
     )
-    best = f"{result.best_energy:.12g}, " if result.samples == 1 else "on average "
-    yield f"Best energy {best}{_per_spin(result):.6f} per spin; {len(result.minima_sweeps)} quenches"
+    yield from _density_lines(result) if isinstance(result, DensityResult) else _best_lines(result)
     if result.estimates and not result.tuning:
         yield ""
         yield from _levels(result)
@@ -130,16 +147,18 @@ def _run_lines(result: Result) -> Iterator[str]:
             yield "These are averages while cooling, not in equilibrium."
     yield from (_warning(result, doubt) for doubt in result.doubts)
     if result.doubts:
-        yield "! Do not trust the marked rows. Running the job with more sweeps extends it."
+        yield "! Do not trust the marked rows. A larger budget extends the run."
 
 
 def _comparison(study: Study) -> Iterator[str]:
-    models = {model_name(result) for result in study.runs.values()}
-    rows = [["run", "algorithm", "state", "sweeps", "best energy", "per spin"]]
+    models = {result.model_name for result in study.runs.values()}
+    spins = all(isinstance(result, LatticeResult) for result in study.runs.values())
+    rows = [["run", "algorithm", "state", "sweeps", "best energy", "per spin" if spins else "seconds"]]
     for name, result in study.runs.items():
         best = ["", ""]
         if result.started:
-            best = [f"{np.mean(result.best_energy):.8g}", f"{_per_spin(result):.5f}"]
+            last = f"{_per_spin(result):.5f}" if spins else f"{result.machine['seconds']:.1f}"
+            best = [f"{np.mean(result.best_energy):.8g}", last]
         rows.append([name, algorithm(result), _verdict(result), f"{result.sweeps:,}", *best])
     yield from sorted(models) if len(models) == 1 else ()
     yield from _aligned(rows, left=3)
@@ -176,7 +195,11 @@ def _rows(result: Result, table: str) -> Iterable[dict[str, Any]]:
         columns["round_trips"] = result.sample_round_trips.repeat(levels)
         columns["temperature"] = np.tile(temperatures, result.samples)
         columns |= {name: value.T.ravel() for name, value in values.items()}
-    elif table == "overlaps" and "q2" in result.estimates:
+    elif table == "draws" and isinstance(result, DensityResult):
+        chain, draw = np.indices(result.log_probs.shape).reshape(2, -1)
+        columns = {"chain": chain, "draw": draw}
+        columns |= dict(zip(result.names, result.draws.reshape(len(draw), -1).T, strict=True))
+    elif table == "overlaps" and isinstance(result, LatticeResult) and "q2" in result.estimates:
         q, density, error = result.overlap_distribution()
         columns = {"temperature": temperatures.repeat(len(q)), "q": np.tile(q, len(temperatures))}
         columns |= {"density": density.ravel(), "density_error": error.ravel()}
@@ -194,7 +217,7 @@ def _as_text(name: str) -> str:
 def write_csv(found: Result | Study, table: str, stream: TextIO) -> None:
     runs = runs_of(found)
     rows = [
-        {"run": _as_text(name), "size": max(result.job["model"]["shape"]), **row}
+        {"run": _as_text(name), "size": result.system.side, **row}
         for name, result in runs.items()
         for row in _rows(result, table)
     ]
@@ -205,5 +228,5 @@ def write_csv(found: Result | Study, table: str, stream: TextIO) -> None:
         raise ValueError(f"these runs have no table of {table}")
     names = dict.fromkeys(name for row in rows for name in row)
     writer = csv.DictWriter(stream, names, lineterminator="\n")
-    writer.writeheader()
+    writer.writerow({name: _as_text(name) for name in names})
     writer.writerows(rows)

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from pytemper.analysis import equilibration, report
+from pytemper.analysis import equilibration
 from pytemper.analysis.scaling import CROSSING
-from pytemper.result import Result, Study
+from pytemper.results import DensityResult, LatticeResult, Result, Study, density_plots, report
 
 Runs = dict[str, Result]
 Panel = Callable[[Any], None]
@@ -45,18 +45,21 @@ def figure(runs: Runs) -> Figure:
     runs = {label: result for label, result in runs.items() if result.sweeps}
     if not runs:
         raise ValueError("there is nothing to draw before the first checkpoint")
-    panels = list(_panels(runs))
+    densities = {k: r for k, r in runs.items() if isinstance(r, DensityResult)}
+    if densities and len(densities) < len(runs):
+        raise ValueError("lattices and densities need separate pictures")
+    panels = list(density_plots.panels(densities) if densities else _panels(runs))
     columns = 2 if len(panels) == 4 else min(3, len(panels))
     rows = math.ceil(len(panels) / columns)
     drawn = Figure((max(4.6 * columns, 7), 3.5 * rows + 0.6), layout="constrained")
     for index, panel in enumerate(panels, 1):
         panel(drawn.add_subplot(rows, columns, index))
-    models = {report.model_name(result) for result in runs.values()}
+    models = {result.model_name for result in runs.values()}
     drawn.suptitle(models.pop() if len(models) == 1 else "")
     return drawn
 
 
-def _panels(runs: Runs) -> Iterator[Panel]:
+def _panels(runs: dict[str, Any]) -> Iterator[Panel]:
     sampled = {k: r for k, r in runs.items() if not r.is_search and not r.tuning}
     paired = {k: r for k, r in sampled.items() if "q2" in r.estimates}
     ladders = {k: r for k, r in sampled.items() if len(r.acceptance)}
@@ -94,14 +97,10 @@ def _draw(axes: Any, draw: Callable[..., Any], runs: Runs, colours: dict[str, st
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _sites(result: Result) -> int:
-    return math.prod(result.job["model"]["shape"])
-
-
 def _trace(axes: Any, label: str, result: Result, colour: str) -> Any:
     axes.set(xlabel="sweeps", ylabel=LABELS["energy"], title="The walker")
     trace = result.trace
-    return axes.plot(trace["sweep"], trace["energy"] / _sites(result), c=colour, lw=0.8, alpha=0.8)[
+    return axes.plot(trace["sweep"], trace["energy"] / result.system.sites, c=colour, lw=0.8, alpha=0.8)[
         0
     ]
 
@@ -112,7 +111,7 @@ def _lowest_so_far(axes: Any, label: str, result: Result, colour: str) -> Any:
     sweeps = np.concatenate([result.trace["sweep"], result.minima_sweeps, [result.sweeps]])
     energies = np.concatenate([result.trace["energy"], minima, np.ravel(result.best_energy)[:1]])
     order = np.argsort(sweeps, kind="stable")
-    sweeps, energies = sweeps[order], np.minimum.accumulate(energies[order]) / _sites(result)
+    sweeps, energies = sweeps[order], np.minimum.accumulate(energies[order]) / result.system.sites
     shown = energies <= energies[-1] + 0.02 * abs(energies[-1])
     axes.set(xlabel="sweeps", ylabel=LABELS["energy"], title="The lowest so far")
     return axes.step(sweeps[shown], energies[shown], where="post", c=colour)[0]
@@ -134,9 +133,9 @@ def _observable(
     return line
 
 
-def _overlaps(axes: Any, label: str, result: Result, colour: str) -> Any:
+def _overlaps(axes: Any, label: str, result: LatticeResult, colour: str) -> Any:
     q, density, error = result.overlap_distribution()
-    axes.set(xlabel="$q$", ylabel="$P(q)$", title="Overlaps at the coldest level")
+    axes.set(xticks=[-1, 0, 1], xlabel="$q$", ylabel="$P(q)$", title="Overlaps at the coldest level")
     if result.samples > 1:
         axes.fill_between(q, density[0] - error[0], density[0] + error[0], color=colour, alpha=0.3)
     return axes.plot(q, density[0], c=colour, lw=1)[0]
@@ -160,7 +159,7 @@ def _approach(axes: Any, label: str, result: Result, colour: str) -> Any:
     return _by_logarithmic_bin(axes, result, colour, lambda data: data.estimates()[name])
 
 
-def _identity(axes: Any, label: str, result: Result, colour: str) -> Any:
+def _identity(axes: Any, label: str, result: LatticeResult, colour: str) -> Any:
     axes.set(ylabel="$e - e(q_l)$", title="The link-overlap identity")
     axes.axhline(0, c="grey", lw=0.5)
     gap = partial(equilibration.link_identity, model=result.model)

@@ -1,0 +1,106 @@
+"""A chain's proposals at each temperature, and how their scores tune them."""
+
+import math
+from dataclasses import dataclass, fields
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from pytemper.kernels import compiled
+from pytemper.models.density.climb import Ground
+from pytemper.models.density.mixture import Mixture, invert, log_sum_exp
+from pytemper.models.density.targets import Floats
+from pytemper.storage.tree import Tree
+
+FEWEST_JUMPS, MOST_JUMPS = 0.1, 0.9  # as shares of the proposals
+FLOOR = 0.02  # of the weight, spread evenly over the components
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """What has been learned at some temperatures, beyond what the mixture says."""
+
+    temperatures: Floats
+    log_steps: Floats  # of a step, over the size that would suit a normal
+    jump_shares: Floats
+    log_z_shifts: Floats
+
+    @classmethod
+    def initial(cls) -> "Tuning":
+        return cls(np.ones(1), np.zeros(1), np.full(1, 0.5), np.zeros(1))
+
+    @classmethod
+    def restored(cls, tree: Tree) -> "Tuning":
+        return cls(*(np.array(tree[field.name]) for field in fields(cls)))
+
+    def at(self, temperatures: Floats) -> "Tuning":
+        known, *values = vars(self).values()
+        return Tuning(temperatures, *(np.interp(np.log(temperatures), np.log(known), v) for v in values))
+
+    def improved(self, scores: Floats, dim: int) -> "Tuning":
+        """From the [anchor, column] scores of points.pxi, at these temperatures."""
+        steps, stepped, jumps, jumped, from_mixture, from_target = scores.T[:6]
+        wanted = 0.234 + 0.2 / dim
+        rates = (stepped + 3 * wanted) / (steps + 3)
+        # On a normal, a step's acceptance is 2 Phi(-c size).
+        sizes = np.array([-NormalDist().inv_cdf(rate / 2) for rate in (wanted, *rates)])
+        change = np.log(sizes[0] / sizes[1:]) * np.where(rates < 0.02, 2, 1)
+        shares = (1.2 * jumped + 5 * self.jump_shares) / (jumps + 5)
+        shifts = np.log(from_mixture + 0.5) - np.log(from_target + 0.5)
+        return Tuning(
+            self.temperatures,
+            np.minimum(self.log_steps + np.clip(change, -3, 2), 6),
+            np.clip(shares, FEWEST_JUMPS, MOST_JUMPS),
+            self.log_z_shifts + shifts,
+        )
+
+
+def _padded(values: Floats) -> Floats:
+    """A copy whose last axis fills whole vectors."""
+    dim = values.shape[-1]
+    out = np.zeros((*values.shape[:-1], dim + -dim % compiled.padding))
+    out[..., :dim] = values
+    return out
+
+
+def _proposals(anchors: Floats, odds: Floats, mixtures: list[Mixture], ground: Ground) -> Any:
+    weights = np.array([np.exp(m.log_masses - log_sum_exp(m.log_masses)) for m in mixtures])
+    weights = (1 - FLOOR) * weights + FLOOR / weights.shape[1]
+    heights = [
+        Mixture.of_masses(np.log(w), m.means, m.roots).heights
+        for w, m in zip(weights, mixtures, strict=True)
+    ]
+    roots = np.array([m.roots for m in mixtures])
+    return compiled.Proposals(
+        1 / np.sqrt(anchors[:-1] * anchors[1:]),
+        odds,
+        np.array(heights),
+        np.cumsum(weights, 1),
+        _padded(np.array([m.means for m in mixtures])),
+        _padded(roots.swapaxes(2, 3)),
+        _padded(invert(roots).swapaxes(2, 3)),
+        ground.periods,
+        ground.extent,
+    )
+
+
+def fixed_proposals(anchors: Floats, sizes: Floats, ground: Ground) -> Any:
+    """Plain normal steps."""
+    dim, odds = len(ground.periods), np.zeros((len(anchors), 5))
+    odds[:, 0] = sizes
+    unit = Mixture(np.zeros(1), np.zeros((1, dim)), np.eye(dim)[None])
+    return _proposals(anchors, odds, [unit] * len(anchors), ground)
+
+
+def tuned_proposals(
+    mixture: Mixture, tuning: Tuning, ground: Ground, jumps: bool, searching: bool
+) -> tuple[Any, Floats]:
+    """The proposals at the temperatures of `tuning`, and the guesses of log Z that they use."""
+    mixtures = [mixture.tempered(t, ground.box, ground.periods) for t in tuning.temperatures]
+    log_z = np.array([log_sum_exp(m.log_masses) for m in mixtures]) + tuning.log_z_shifts
+    sizes = 2.38 / math.sqrt(len(ground.periods)) * np.exp(tuning.log_steps)
+    shares = tuning.jump_shares * (jumps and not searching)
+    along_axes = (1 - shares) * (0.5 if searching else 0.1)
+    odds = np.column_stack([sizes, shares, along_axes, (1 - shares) * 0.05, log_z])
+    return _proposals(tuning.temperatures, odds, mixtures, ground), log_z

@@ -1,0 +1,91 @@
+"""The search for modes that goes on while a chain tunes.
+
+Climbs start where the density is higher than the known modes explain: at random points, at the
+walkers, and on the lines through pairs of modes.
+"""
+
+import itertools
+
+import numpy as np
+
+from pytemper.models.density.climb import Ground, climb
+from pytemper.models.density.mixture import Mixture, log_sum_exp
+from pytemper.models.density.targets import Floats
+
+LINE_POINTS = 48
+MOST_PROBES = 2**15
+MOST_LINES = 3  # from each new mode
+
+
+class Scout:
+    """One outing, with `budget` evaluations, of which a climb may take `climb_budget`."""
+
+    def __init__(
+        self, ground: Ground, known: Mixture, rng: np.random.Generator, budget: int, climb_budget: int
+    ) -> None:
+        self.known, self.rng, self.budget, self.climb_budget = known, rng, budget, climb_budget
+        self._height = ground.height
+        self.ground = Ground(self._counted, ground.walls, ground.box, ground.periods)
+        self.points, self.values = np.zeros((0, len(ground.periods))), np.zeros(0)
+        self.leads: list[tuple[Floats, float]] = []
+
+    def _counted(self, points: Floats) -> Floats:
+        self.budget -= len(points)
+        return self._height(points)
+
+    def consider(self, points: Floats, values: Floats) -> None:
+        finite = np.isfinite(values)
+        self.points = np.concatenate([self.points, points[finite]])
+        self.values = np.concatenate([self.values, values[finite]])
+
+    def probe(self, count: int) -> None:
+        if (count := min(count, MOST_PROBES, MOST_PROBES * 32 // len(self.ground.periods))) > 0:
+            points = self.rng.uniform(*self.ground.box, (count, len(self.ground.periods)))
+            self.consider(points, self.ground.height(points))
+
+    def search(self, most: int) -> Mixture:
+        """The new modes, up to `most`. It gives up after some climbs that find none."""
+        before, patience = len(self.known), 3
+        for turn in itertools.count():
+            fresh = self.budget >= self.climb_budget // 4 and patience > 0
+            fresh = fresh and len(self.known) - before < most and (self.leads or len(self.points))
+            if len(self.known) and not fresh:
+                break
+            x, value = self.leads.pop() if self.leads else self._choose(turn)
+            mode = climb(self.ground, x, value, min(self.climb_budget, self.budget), self.known)
+            patience += 2 if len(mode) else -1
+            for other in self.known.heaviest(MOST_LINES).means if len(mode) else ():
+                self._scan(mode.means[0], other)
+            self.known += mode
+        return self.known.take(slice(before, None))
+
+    def _choose(self, turn: int) -> tuple[Floats, float]:
+        """In turn: the most surprising point for its depth, the highest surprising one, any."""
+        scores = self.rng.random(len(self.values))
+        if not len(self.known):
+            scores = self.values
+        elif turn % 3 < 2:
+            expected = log_sum_exp(self.known.terms(self.points, self.ground.periods))
+            surprise = self.values - expected
+            depth = np.abs(self.known.heights.max() - self.values) + 10
+            notable = surprise > 1 + 1e-3 * depth
+            if notable.any():
+                scores = np.where(notable, self.values if turn % 3 else surprise / depth, -np.inf)
+        best = int(scores.argmax())
+        chosen = self.points[best], self.values[best]
+        self.points, self.values = np.delete(self.points, best, 0), np.delete(self.values, best)
+        return chosen
+
+    def _scan(self, a: Floats, b: Floats) -> None:
+        """Follow up any other peak on the line through two modes."""
+        if self.budget < LINE_POINTS or not (moving := a != b).any():
+            return
+        crossings = np.sort((self.ground.box - a)[:, moving] / (b - a)[moving], 0)
+        first, last = max(crossings[0].max(), -3), min(crossings[1].min(), 4)
+        along = np.linspace(min(first, 0), max(last, 1), LINE_POINTS)
+        points = a + np.outer(along, b - a)
+        values = self.ground.height(points)
+        peaks = (values > np.append(-np.inf, values[:-1])) & (values > np.append(values[1:], -np.inf))
+        peaks &= np.minimum(np.abs(along), np.abs(along - 1)) > along[1] - along[0]
+        order = np.argsort(values[peaks])[-2:]
+        self.leads += zip(points[peaks][order], values[peaks][order], strict=True)

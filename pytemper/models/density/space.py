@@ -1,0 +1,288 @@
+"""One chain's knowledge of a density: its extent, its modes, and proposals that suit them."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from pytemper.kernels import compiled
+from pytemper.models.base import Chain, Request, Scales, Space, Walkers
+from pytemper.models.density import moves, targets
+from pytemper.models.density.climb import Ground, climb
+from pytemper.models.density.mixture import LOG_2PI, Mixture, log_sum_exp
+from pytemper.models.density.scout import Scout
+from pytemper.models.density.targets import Floats
+from pytemper.models.density.walkers import DensityWalkers
+from pytemper.parallel.world import World
+from pytemper.storage.tree import Tree
+
+if TYPE_CHECKING:
+    from pytemper.models.density.options import Density
+
+P, T = ParamSpec("P"), TypeVar("T")
+# Scouting may take this many evaluations for each one that the method makes while it tunes.
+SCOUTING = 0.6
+OUTINGS = 10
+OPEN_HOT = 100.0  # the hottest temperature where nothing else holds the walkers in
+MOST_MODES = 128
+MOST_FITTED = 4000  # draws
+# A mixture whose jumps are accepted this often is left as it is.
+GOOD_FIT = 0.75
+
+
+@functools.cache
+def _threads() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+def _on_one_thread(method: Callable[P, T]) -> Callable[P, T]:
+    """The last bits of BLAS results depend on its threads, and those on the launcher."""
+
+    @functools.wraps(method)
+    def wrapped(*arguments: P.args, **options: P.kwargs) -> T:
+        with _threads().limit(limits=1, user_api="blas"):
+            return method(*arguments, **options)
+
+    return wrapped
+
+
+class DensitySpace(Space):
+    def __init__(self, density: "Density", chain: Chain) -> None:
+        self.density, self.chain, dim = density, chain, density.dim
+        likelihood = targets.shared_out(self._target(density.log_prob, "log_prob"), chain.world)
+        self._prior = density.log_prior and self._target(density.log_prior, "log_prior")
+        arrays = (*density.limits, density.period_array)
+        self.landscape = compiled.Landscape(likelihood, self._prior, *arrays, self._refuse)
+        self.draws = compiled.Draws(max(chain.draw_limit, 4 * density.batch), dim)
+        self.scouting = int(SCOUTING * chain.tuning) * density.adapts
+        self.reserve = min(max(8 * dim * (dim + 3), 1500), max(self.scouting // 4, 50))
+        self.most_components = int(np.clip(2**17 // (dim * dim), 2, compiled.most_components // 2))
+        self.tuning = moves.Tuning.initial()
+        self.modes = self.mixture = Mixture.empty(dim)
+        self._start = np.zeros((1, dim + 2))
+        self.latest: DensityWalkers | None = None
+        if chain.saved:
+            self._restore(chain.saved)
+        else:
+            self._explore()
+
+    def _target(self, function: Any, role: str) -> Any:
+        options = (role, self.density.names, self.density.vectorized)
+        target = targets.compiled_target(function)
+        return target or compiled.Interpreted(targets.UserFunction(function, *options).call)
+
+    def _refuse(self, point: Floats, value: float) -> None:
+        role = "log_prob"
+        if self._prior and not self._prior(point[None])[0] < math.inf:
+            role = "log_prior"
+        raise ValueError(f"{role} returned {value} at {targets.name_point(self.density.names, point)}")
+
+    @property
+    def spent(self) -> int:  # type: ignore[override]
+        return self.landscape.evaluations
+
+    @property
+    def points(self) -> Floats:
+        """The latest walkers, or the start: coordinates, then the log prior and the energy."""
+        return self.latest.get() if self.latest else self._start
+
+    def evaluate(self, points: Floats) -> Floats:
+        """[(log prior, energy), point], in batches that a user's function has memory for."""
+        size = max(self.density.batch, 1024)
+        parts = [self.landscape(points[i : i + size]) for i in range(0, len(points), size)]
+        return np.concatenate(parts, 1)
+
+    def height(self, points: Floats) -> Floats:
+        prior, energy = self.evaluate(points)
+        return prior - energy
+
+    def _rng(self, *purpose: int) -> np.random.Generator:
+        return np.random.default_rng([self.chain.seed, *purpose])
+
+    def _ground(self, box: Floats) -> Ground:
+        periods = self.density.period_array
+        walls = np.where(periods > 0, [[-math.inf], [math.inf]], self.density.limits)
+        return Ground(self.height, walls, box, periods)
+
+    # The first look
+
+    @_on_one_thread
+    def _explore(self) -> None:
+        density, rng = self.density, self._rng(0)
+        given = density.start if self.chain.initial_state is None else self.chain.initial_state
+        start = None if given is None else np.array([given])
+        if start is not None:
+            self._place(start, "log_prob is minus infinity at the start")
+        self.ground = self._ground(density.limits if density.bounded else self._box_around(start))
+        probes = rng.uniform(*self.ground.box, (int(np.clip(self.scouting // 50, 16, 256)), density.dim))
+        prior, energies = self.evaluate(probes)
+        if start is None and np.isinf(energies).all():
+            probes = rng.uniform(*self.ground.box, (max(self.scouting // 4, 64), density.dim))
+            prior, energies = self.evaluate(probes)
+        if start is None:
+            lowest = probes[[np.argmin(energies - prior)]]
+            self._place(lowest, f"log_prob is minus infinity at {len(probes)} random points: give a start")
+        self.hot = self._hot(energies[np.isfinite(energies)])
+        if density.adapts:
+            scout = self._scout(rng, self.scouting * 2 // 5)
+            scout.consider(probes, prior - energies)
+            scout.leads.append((self.points[0, :-2], self.points[0, -2] - self.points[0, -1]))
+            self._add_modes(scout)
+
+    def _place(self, point: Floats, complaint: str) -> None:
+        values = self.evaluate(point)
+        self._start = np.append(point, values)[None]
+        if values[1, 0] == math.inf:
+            raise ValueError(complaint)
+
+    def _box_around(self, start: Any) -> Floats:
+        """Along each open axis, to where the prior, or the density at OPEN_HOT, has fallen by 2."""
+        box = self.density.limits
+        sides, axes = np.nonzero(np.isinf(box))
+        signs, rows = 2 * sides - 1, np.arange(len(axes))
+
+        def fallen(reach: Floats) -> Any:
+            points = np.repeat(start, len(axes), 0)
+            points[rows, axes] += signs * reach
+            if self._prior:
+                return self._prior(points) < self.points[0, -2] - 2
+            return self.height(points) < -self.points[0, -1] - 2 * OPEN_HOT
+
+        reach = np.maximum(np.abs(start[0, axes]) / 10, 1e-2)
+        growing = ~fallen(reach)
+        unsettled = np.ones(len(axes), bool)
+        # Heavy tails never fall so far; they get a box of 4^14 times the first step.
+        for _ in range(14):
+            reach = np.where(unsettled, reach * np.where(growing, 4, 1 / 4), reach)
+            unsettled &= fallen(reach) != growing
+            if not unsettled.any():
+                break
+        box[sides, axes] = start[0, axes] + signs * reach * np.where(growing, 1, 4)
+        return box
+
+    def _hot(self, energies: Floats) -> float:
+        """A power of two at which the energies of random points differ by about one."""
+        if len(energies) < 4 or not (self.density.bounded or self._prior):
+            return OPEN_HOT
+        low, middle = np.quantile(energies, [0.05, 0.5])
+        return 2.0 ** round(math.log2(np.clip((middle - low) / 1.5, 4, 1e30)))
+
+    # Tuning
+
+    def _scout(self, rng: np.random.Generator, budget: int) -> Scout:
+        scout = Scout(self.ground, self.modes, rng, budget, self.reserve)
+        scout.probe(budget // 3)
+        return scout
+
+    def _add_modes(self, scout: Scout) -> bool:
+        found = scout.search(self.most_components)
+        self.modes = (self.modes + found).heaviest(max(MOST_MODES // self.density.dim, self.most_components))
+        self.mixture = (self.mixture + found).heaviest(self.most_components)
+        return len(found) > 0
+
+    @_on_one_thread
+    def adapt(self, sweep: int, anchors: Floats, scores: Floats, last: bool) -> None:
+        """Learn from the scores and draws since the last time, and look for more modes."""
+        dim, density = self.density.dim, self.density
+        self.tuning = self.tuning.at(anchors).improved(scores, dim)
+        draws = np.asarray(self.draws.rows)[: self.draws.count, 3:]
+        _, stepped, jumps, jumped = scores[np.argmin(np.abs(anchors - 1)), :4]
+        worth = min(jumped / 2 + stepped / (2 * dim), len(draws), MOST_FITTED)
+        if jumped < GOOD_FIT * jumps + (not density.jumps) and worth > 2 and self.draws.beta == 1:
+            most = self.most_components if density.jumps else 0
+            draws = draws[:: -(-len(draws) // MOST_FITTED)]
+            self.mixture = self.mixture.refitted(draws, worth, self.ground.periods, most)
+        self.draws.count, self.draws.stride = 0, 1
+        if density.jumps and not last:
+            scout = self._scout(self._rng(1, sweep), self.scouting * 3 // 5 // OUTINGS)
+            scout.consider(self.points[:, :-2], self.points[:, -2] - self.points[:, -1])
+            self._add_modes(scout)
+
+    @_on_one_thread
+    def proposals(self, anchors: Floats, searching: bool) -> tuple[Any, Floats]:
+        """The compiled proposals at these temperatures, and their guesses of log Z."""
+        density = self.density
+        if density.step:
+            sizes = density.step * anchors**density.step_power
+            return moves.fixed_proposals(anchors, sizes, self.ground), np.zeros(len(anchors))
+        tuning = self.tuning.at(anchors)
+        return moves.tuned_proposals(self.mixture, tuning, self.ground, density.jumps, searching)
+
+    @_on_one_thread
+    def summit(self, x: Floats, value: float) -> Mixture:
+        """The polished mode above a point."""
+        return climb(self.ground, x, value, self.reserve, self.modes, polish=True)
+
+    def guess_log_z(self, temperatures: Floats, draws: int) -> Floats:
+        """By importance sampling from a standard normal (Li, Protopopescu and Gorin, 2004)."""
+        points = self._rng(2).normal(size=(draws, self.density.dim))
+        log_normal = -(np.square(points).sum(1) + self.density.dim * LOG_2PI) / 2
+        prior, energies = self.evaluate(points)
+        if np.isinf(energies).all():
+            raise ValueError("log_prob is minus infinity at all quick_draws standard normal draws")
+        logs = [log_sum_exp(prior - energies / t - log_normal) for t in temperatures]
+        return np.array(logs) - math.log(draws)
+
+    # What the methods see
+
+    @property
+    def scales(self) -> Scales:
+        return Scales(
+            frozen=min(1.0, self.hot / 1000),
+            cold=1.0,
+            plain=1.0,
+            reheat=self.hot,
+            hot=self.hot,
+            reheats=(1.0, 0.1, 0.01, 0.3, 0.03),
+            stretch=1.8,  # jumps do most of the mixing, and each level costs evaluations
+            most_rungs=3 * self.density.typical_levels,
+        )
+
+    def ladder_length(self, t_min: float, t_max: float) -> float:
+        """That of a normal density."""
+        return math.sqrt(self.density.dim / 2) * math.log(t_max / t_min)
+
+    def walkers(self, request: Request, world: World) -> Walkers:
+        return DensityWalkers(self, request)
+
+    def save(self) -> Tree:
+        return {
+            "evaluations": self.spent,
+            "hot": self.hot,
+            "box": self.ground.box,
+            "best": np.array(self.landscape.best),
+            "modes": self.modes.save(),
+            "mixture": self.mixture.save(),
+            "tuning": dict(vars(self.tuning)),
+            "draws": np.asarray(self.draws.rows)[: self.draws.count],
+            "draw_stride": self.draws.stride,
+        }
+
+    def _restore(self, tree: Tree) -> None:
+        self.landscape.evaluations, self.hot = tree["evaluations"], tree["hot"]
+        self.ground = self._ground(np.array(tree["box"]))
+        np.asarray(self.landscape.best)[:] = tree["best"]
+        self.modes, self.mixture = map(Mixture.restored, (tree["modes"], tree["mixture"]))
+        self.tuning = moves.Tuning.restored(tree["tuning"])
+        self.draws.count, self.draws.stride = tree["draws"].shape[0], tree["draw_stride"]
+        np.asarray(self.draws.rows)[: self.draws.count] = tree["draws"]
+
+    def recognise(self, points: Floats) -> None:
+        """Refuse a function that does not give stored points their stored values."""
+        best = np.asarray(self.landscape.best)
+        before = self.spent, best.copy()
+        found = self.evaluate(np.vstack([points[:, :-2], best[1:]]))
+        now = np.append(found[:, :-1].T, found[1, -1] - found[0, -1])
+        self.landscape.evaluations, best[:] = before
+        stored = np.append(points[:, -2:], best[0])
+        differ = np.flatnonzero(~np.isclose(now, stored, rtol=1e-9, atol=1e-9))
+        if differ.size:
+            point = np.vstack([points[:, :-2], best[1:]])[differ[0] // 2]
+            raise ValueError(
+                "the output holds a different job: its function gave another value at "
+                + targets.name_point(self.density.names, point)
+            )

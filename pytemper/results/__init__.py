@@ -1,0 +1,15 @@
+"""What runs found, as objects, text, tables and pictures. Reading a result is never collective."""
+
+import json
+
+from pytemper.results.base import Result
+from pytemper.results.density import DensityResult
+from pytemper.results.lattice import LatticeResult
+from pytemper.results.study import Study
+from pytemper.storage.tree import Tree
+
+RESULTS: dict[str, type[Result]] = {"lattice": LatticeResult, "density": DensityResult}
+
+
+def result_of(tree: Tree) -> Result:
+    return RESULTS[json.loads(tree["job"])["model"]["kind"]](tree)

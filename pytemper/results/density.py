@@ -1,0 +1,242 @@
+"""The result of a density: its chains, pooled."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytemper.analysis import chains, equilibration, observables
+from pytemper.analysis.equilibration import Doubt
+from pytemper.analysis.errors import Floats
+from pytemper.analysis.measurements import Estimate
+from pytemper.analysis.observables import Moments, System, Values
+from pytemper.kernels import compiled
+from pytemper.results.base import Result
+from pytemper.storage.tree import Tree
+
+BURN_IN = 0.1  # of the draws
+LARGEST_R_HAT = 1.02
+FEWEST_EFFECTIVE_DRAWS = 200
+
+
+class DensityResult(Result):
+    """The energy is -log_prob; `best_energy` and `minima` include minus any log prior.
+
+    Each chain tunes its own ladder. `temperatures` are the first chain's, and a mean pools the
+    chains that have that very temperature, as all have the coldest.
+    """
+
+    @property
+    def names(self) -> list[str]:
+        return self.job["model"]["names"]
+
+    @property
+    def model_name(self) -> str:
+        kind = self.job["model"]["log_prob"].replace("function", "density")
+        return f"{kind} of {len(self.names)} parameters, {self.job['chains']} chains"
+
+    @cached_property
+    def _chains(self) -> list[Result]:
+        trees = self._tree.get("chains", {})
+        return [Result(trees[str(i)] | {"job": self._tree["job"]}) for i in range(len(trees))]
+
+    @property
+    def _spaces(self) -> list[Tree]:
+        return [chain._part("space") for chain in self._chains]
+
+    @property
+    def evaluations(self) -> int:
+        return sum(space["evaluations"] for space in self._spaces)
+
+    # States
+
+    @property
+    def _best(self) -> Floats:
+        self._part("space")
+        return min((space["best"] for space in self._spaces), key=lambda best: best[0])
+
+    @property
+    def best_energy(self) -> float:
+        return float(self._best[0])
+
+    @property
+    def best_state(self) -> Floats:
+        return self._best[1:].copy()
+
+    @property
+    def final_states(self) -> Floats:
+        """[walker, parameter]: chain after chain, each from its coldest rung up."""
+        self._part("walkers")
+        points = (np.asarray(chain._part("walkers")["points"]) for chain in self._chains)
+        return np.vstack([np.vstack(p.swapaxes(0, 1)) for p in points])[:, :-2]
+
+    @property
+    def minima(self) -> Floats:
+        """The energies at the modes that each chain found, lowest first."""
+        found = [-np.asarray(space["modes"]["heights"]) for space in self._spaces]
+        return np.sort(np.concatenate([*found, *(chain.minima for chain in self._chains)]))
+
+    @property
+    def modes(self) -> list[Floats]:
+        """For each chain, the [mode, parameter] modes that it found, heaviest first."""
+        return [np.asarray(space["modes"]["means"]) for space in self._spaces]
+
+    # Draws
+
+    @cached_property
+    def _rows(self) -> Floats:
+        kept = []
+        for chain, space in zip(self._chains, self._spaces, strict=True):
+            rows, start = np.asarray(space["draws"]), self.job["tune_sweeps"]
+            rows = rows[rows[:, 0] > start + BURN_IN * max(chain.sweeps - start, 0)]
+            kept.append(rows[np.argsort(rows[:, 1], kind="stable"), 2:])
+        count = min(map(len, kept), default=0)
+        picked = [rows[np.arange(count) * len(rows) // max(count, 1)] for rows in kept]
+        return np.array(picked).reshape(len(kept), count, 1 + len(self.names))
+
+    @property
+    def draws(self) -> Floats:
+        """[chain, draw, parameter] at T = 1, or else at the coldest level, after tuning.
+
+        Where a chain has several walkers at that temperature, each one's draws follow the last's.
+        """
+        return self._rows[..., 1:]
+
+    @property
+    def log_probs(self) -> Floats:
+        """[chain, draw]: the log density, with any log prior."""
+        return self._rows[..., 0]
+
+    @cached_property
+    def _diagnostics(self) -> tuple[Floats, Floats]:
+        return chains.r_hat_and_ess(self.draws)
+
+    @property
+    def r_hat(self) -> Floats:
+        """For each parameter: near 1 if the halves of all chains agree in location and scale."""
+        return self._diagnostics[0]
+
+    @property
+    def ess(self) -> Floats:
+        """For each parameter, the effective sample size of its mean."""
+        return self._diagnostics[1]
+
+    def to_arviz(self) -> Any:
+        """The draws, for ArviZ. Needs the arviz extra."""
+        import arviz
+
+        groups = {
+            "posterior": dict(zip(self.names, np.moveaxis(self.draws, 2, 0), strict=True)),
+            "sample_stats": {"lp": self.log_probs},
+        }
+        convert: Any = arviz.from_dict
+        return convert(**groups) if arviz.__version__.startswith("0.") else convert(groups)
+
+    # Averages
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        if "records" not in self._lead:
+            return {}
+        labels = {name: name for name in ("energy", "specific_heat", "free_energy")}
+        labels |= {str(index): name for index, name in enumerate(self.names)}
+        pooled = {}
+        for key in filter(self._chains[0].estimates.__contains__, labels):
+            found = np.full((2, len(self._chains), len(self.temperatures)), np.nan)
+            for i, chain in enumerate(self._chains):
+                _, ours, theirs = np.intersect1d(self.temperatures, chain.temperatures, False, True)
+                if key != "free_energy" or chain.temperatures[-1] == self.temperatures[-1]:
+                    found[:, i, ours] = chain.mean(key)[theirs], chain.error(key)[theirs]
+            pooled[labels[key]] = chains.pooled(*found)
+        return pooled
+
+    @property
+    def sample_round_trips(self) -> NDArray[np.int64]:
+        return np.array([sum(chain.round_trips for chain in self._chains)])
+
+    @property
+    def why_no_log_z(self) -> str | None:
+        model = self.job["model"]
+        if self.is_search or self.tuning or not self.started:
+            return "it needs a sampling run that has finished tuning"
+        if not model["log_prior"] and None in np.ravel(model["bounds"]):
+            return "there is no proper reference: give finite bounds, or a log_prior"
+        if model["step"] or not model["jumps"]:
+            return "it comes from the jumps, which are switched off"
+        if not all(1 in chain.temperatures for chain in self._chains):
+            return "no level is at T = 1"
+        return None if np.isfinite(self._log_z.error[0]) else "too few jumps were accepted"
+
+    @cached_property
+    def _log_z(self) -> Estimate:
+        found = np.array([_log_z_of(chain) for chain in self._chains])
+        return chains.pooled(*found.T[..., None])
+
+    @property
+    def log_z(self) -> float | None:
+        """The log of the density's integral; None if there is a `why_no_log_z`."""
+        return None if self.why_no_log_z else float(self._log_z.mean[0])
+
+    @property
+    def log_z_error(self) -> float | None:
+        return None if self.why_no_log_z else float(self._log_z.error[0])
+
+    def _doubts(self) -> Iterator[Doubt]:
+        def doubt(check: str, message: str, failed: Any, names: Any) -> Iterator[Doubt]:
+            if culprits := [str(name) for name, bad in zip(names, failed, strict=True) if bad]:
+                more = ", ..." if len(culprits) > 8 else ""
+                yield Doubt(check, f"{message} {', '.join(culprits[:8])}{more}", self.temperatures > 0)
+
+        apart = ~(self.r_hat <= LARGEST_R_HAT)
+        yield from doubt("r_hat", f"R-hat is over {LARGEST_R_HAT} for", apart, self.names)
+        few = ~(self.ess >= FEWEST_EFFECTIVE_DRAWS)
+        message = f"there are under {FEWEST_EFFECTIVE_DRAWS} effective draws of"
+        yield from doubt("ess", message, few, self.names)
+        if len(self.acceptance):
+            fewest = equilibration.FEWEST_ROUND_TRIPS
+            slow = [chain.round_trips < fewest for chain in self._chains]
+            message = f"fewer than {fewest} round trips were made in chain"
+            yield from doubt("round_trips", message, slow, range(len(slow)))
+
+    def table(self) -> Tree:
+        """In the file a parameter goes by its number, since a name need not suit HDF5."""
+        table = super().table()
+        by_name = [table["observables"].pop(name, None) for name in self.names]
+        if by_name[0]:
+            table["parameters"] = {key: np.array([one[key] for one in by_name]) for key in by_name[0]}
+        if self.log_z is not None:
+            table |= {"log_z": self.log_z, "log_z_error": self.log_z_error}
+        return table | {"r_hat": self.r_hat, "ess": self.ess}
+
+    def _more(self) -> dict[str, Any]:
+        return {
+            "observables": Result.table(self)["observables"],
+            "names": self.names,
+            "evaluations": self.evaluations,
+            "draws": self.draws.shape[0] * self.draws.shape[1],
+            "log_z": self.log_z,
+            "log_z_error": self.log_z_error,
+            "why_no_log_z": self.why_no_log_z,
+            "best_state": self.best_state if self.started else None,
+        }
+
+
+def _log_z_of(chain: Result) -> tuple[float, float]:
+    """From the bridge to the mixture at whichever end of the ladder gives the smaller error."""
+    guesses = chain._part("walkers")["log_z_guesses"]
+
+    def routes(moments: Moments, system: System) -> Values:
+        ends = compiled.logs(moments.means["from_mixture"] / moments.means["from_target"])
+        free = observables.thermal(moments, system)["free_energy"]
+        found = {}
+        for end in (0, -1) if chain._method.bridges else (0,):
+            rise = free[..., [end], :] - free
+            rise[..., end, :] = 0
+            found[str(end)] = guesses[end] + ends[..., [end], :] + rise
+        return found
+
+    level = chain.temperatures.tolist().index(1)
+    found = [(e.mean[level], e.error[level]) for e in chain._counted().estimates(routes).values()]
+    return min(found, key=lambda pair: pair[1])
