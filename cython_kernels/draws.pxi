@@ -1,4 +1,4 @@
-# Random numbers and processor-independent functions, for Python.
+# For Python: aligned arrays, random numbers and processor-independent functions.
 import numpy as np
 
 from libc.math cimport NAN
@@ -9,6 +9,14 @@ from lanes cimport LANES, as_bits, iota, load, splat, store, vectors_for, vu
 from streams cimport BOND, FIELD, PART, START, key_of, philox
 
 purposes = {"bond": BOND, "field": FIELD, "start": START}
+
+
+def aligned_zeros(shape, dtype=np.uint32):
+    """Zeros that start on a cache line."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def exps(values):

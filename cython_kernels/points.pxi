@@ -1,6 +1,7 @@
 # Metropolis-Hastings walkers of a density: random steps, and jumps drawn from a mixture.
 import numpy as np
 
+cimport cython
 from libc.math cimport INFINITY, exp as fast_exp, fabs, rint
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memmove
@@ -27,6 +28,7 @@ cdef enum:
     AXIS_SHARE = 2  # steps along one axis, of any size up to its extent
     SMALL_SHARE = 3  # steps far smaller than STEP
     LOG_Z = 4  # a guess, about which the bridge to the mixture is summed
+    BETA = 5  # the anchor's own; only moves at that very beta are scored
     # Columns of `scores`; tried and accepted come in pairs.
     STEPS = 0
     JUMPS = 2
@@ -39,18 +41,34 @@ score_columns = SCORES
 most_components = MOST_COMPONENTS
 
 
+cdef inline vd rows_times(const double *columns, const double *v, Py_ssize_t dim,
+                          Py_ssize_t padded, Py_ssize_t block) noexcept nogil:
+    """One vector of `transform`. Two sums halve the wait for each addition."""
+    cdef const double *column = columns + block * DOUBLES
+    cdef Py_ssize_t j, count = min(dim, (block + 1) * DOUBLES)
+    cdef vd even = zero_doubles(), odd = zero_doubles()
+    for j in range(count >> 1):
+        even = even + load_doubles(column) * v[2 * j]
+        odd = odd + load_doubles(column + padded) * v[2 * j + 1]
+        column += 2 * padded
+    return even + odd + load_doubles(column) * v[count - 1] if count & 1 else even + odd
+
+
 cdef inline void transform(const double *columns, const double *v, Py_ssize_t dim,
                            Py_ssize_t padded, double *out) noexcept nogil:
     """A lower triangular matrix, stored by padded columns, times v."""
-    cdef Py_ssize_t block, j
-    cdef vd total
+    cdef Py_ssize_t block
     for block in range(padded // DOUBLES):
-        total = zero_doubles()
-        for j in range(min(dim, (block + 1) * DOUBLES)):
-            total = total + load_doubles(columns + j * padded + block * DOUBLES) * v[j]
-        store_doubles(out + block * DOUBLES, total)
+        store_doubles(out + block * DOUBLES, rows_times(columns, v, dim, padded, block))
 
 
+cdef inline void copy_point(double *to, const double *x, Py_ssize_t padded) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(padded // DOUBLES):
+        store_doubles(to + i * DOUBLES, load_doubles(x + i * DOUBLES) + zero_doubles())
+
+
+@cython.final
 cdef class Proposals:
     """For each of some temperatures, the anchors, a mixture of normals and how to use it."""
     cdef Py_ssize_t dim, padded, components
@@ -61,14 +79,14 @@ cdef class Proposals:
     cdef const double[:, :, :, ::1] roots, whiteners  # of the covariance, and their inverses
     cdef const double[::1] period, extent
     cdef bint periodic
-    cdef double[:, ::1] work
+    cdef double[::1] work
 
     def __init__(self, borders, odds, heights, shares, means, roots, whiteners, period, extent):
         self.borders, self.odds, self.heights, self.shares = borders, odds, heights, shares
         self.means, self.roots, self.whiteners = means, roots, whiteners
         self.period, self.extent, self.periodic = period, extent, period.any()
         _, self.components, self.dim, self.padded = roots.shape
-        self.work = np.zeros((2, self.padded))
+        self.work = aligned_zeros([self.padded], float)
 
     cdef Py_ssize_t anchor(self, double beta) noexcept nogil:
         cdef Py_ssize_t low = 0, high = self.borders.shape[0], middle
@@ -89,11 +107,10 @@ cdef class Proposals:
     cdef double log_density(self, Py_ssize_t anchor, const double *x) noexcept nogil:
         """Of the mixture. Along a periodic axis, a component ends half a period from its mean."""
         cdef double terms[MOST_COMPONENTS]
-        cdef double *offset = &self.work[0, 0]
-        cdef double *z = &self.work[1, 0]
+        cdef double *offset = &self.work[0]
         cdef const double *mean
         cdef Py_ssize_t k, i
-        cdef vd squares
+        cdef vd z, squares
         for k in range(self.components):
             mean = &self.means[anchor, k, 0]
             for i in range(self.padded // DOUBLES):
@@ -102,14 +119,14 @@ cdef class Proposals:
             for i in range(self.dim if self.periodic else 0):
                 if self.period[i]:
                     offset[i] -= self.period[i] * rint(offset[i] / self.period[i])
-            transform(&self.whiteners[anchor, k, 0, 0], offset, self.dim, self.padded, z)
             squares = zero_doubles()
             for i in range(self.padded // DOUBLES):
-                squares = squares + load_doubles(z + i * DOUBLES) * load_doubles(z + i * DOUBLES)
+                z = rows_times(&self.whiteners[anchor, k, 0, 0], offset, self.dim, self.padded, i)
+                squares = squares + z * z
             terms[k] = self.heights[anchor, k] - 0.5 * sum_doubles(squares)
         return log_sum_exp(terms, self.components)
 
-    cdef int propose(self, Py_ssize_t anchor, const double *x, const double *z, const float *dice,
+    cdef inline int propose(self, Py_ssize_t anchor, const double *x, const double *z, const float *dice,
                      Py_ssize_t row, double *y) noexcept nogil:
         """Put in y a proposal from x, given normals z; return the column that scores it."""
         cdef const double *odds = &self.odds[anchor, 0]
@@ -117,7 +134,7 @@ cdef class Proposals:
         cdef Py_ssize_t i, k = self.component(anchor, dice[COMPONENT * row])
         cdef int score = JUMPS if kind < 0 else STEPS
         if 0 <= kind < odds[AXIS_SHARE]:
-            memcpy(y, x, 8 * self.padded)
+            copy_point(y, x, self.padded)
             i = min(<Py_ssize_t>(dice[COMPONENT * row] * self.dim), self.dim - 1)
             y[i] += z[0] * self.extent[i] * fast_exp(-1 - 5 * dice[SIZE * row])
             return NO_SCORE
@@ -135,6 +152,7 @@ cdef class Proposals:
         return score
 
 
+@cython.final
 cdef class Draws:
     """The points at one temperature, at every `stride`-th sweep. When full, the stride doubles."""
     cdef readonly double[:, ::1] rows  # the sweep, the chain, the log density and the point
@@ -166,11 +184,12 @@ cdef class Points(Walkers):
     cdef Draws draws
     cdef Proposals proposals
     cdef Py_ssize_t slots, dim, padded, batch
-    cdef readonly double[:, ::1] points  # [slot, coordinate, then the log prior and the energy]
+    cdef readonly double[:, ::1] points  # [slot, padded coordinates, the log prior, the energy]
     cdef double[:, ::1] stashed, proposed, found  # found: [(log prior, energy), slot]
     cdef double[:, ::1] scores  # [anchor, column]
     cdef readonly double[:, ::1] bridges  # [(coldest, hottest), side], since the last measurement
     cdef Py_ssize_t[:, ::1] moves  # [slot, (anchor, column)]
+    cdef double[:, ::1] known  # [slot, (anchor or -1, the log density of its mixture here)]
     cdef double[::1] anchored  # [slot]: the beta that its anchor was found for
     cdef double[::1] normals  # random numbers for `batch` sweeps
     cdef float[:, ::1] dice
@@ -181,22 +200,30 @@ cdef class Points(Walkers):
         super().__init__(seed, chains, rungs, 1, 0)
         self.landscape, self.draws, self.slots = landscape, draws, chains * rungs
         self.dim, self.padded = landscape.dim, (landscape.dim + DOUBLES - 1) // DOUBLES * DOUBLES
-        self.points, self.stashed, self.proposed = np.zeros((3, self.slots, self.padded + 2))
+        self.points, self.stashed, self.proposed = aligned_zeros(
+            (3, self.slots, self.padded + DOUBLES), float)
         self.found, self.bridges = np.zeros((2, self.slots)), np.zeros((2, 2))
         self.moves, self.anchored = np.zeros((self.slots, 2), np.intp), np.zeros(self.slots)
         self.batch, self.drawn, self.purpose = (63 + self.slots) // self.slots, -1, PROPOSAL
-        self.normals = np.zeros(2 * (self.batch * self.slots * self.dim // 2 + 16))
+        self.normals = aligned_zeros([(self.batch * self.slots * self.dim + 31) // 32 * 32], float)
         self.dice = np.zeros((4, self.batch * self.slots + LANES), np.float32)
         landscape.reserve(self.slots)
 
     def use(self, Proposals proposals, scores):
         self.proposals, self.scores = proposals, scores
         self.anchored[:] = -1
+        self.forget()
+
+    def forget(self):
+        """Call this after changing `points`."""
+        self.known = np.full((self.slots, 2), -1.0)
 
     cdef void draw(self, int64_t batch) noexcept nogil:
         cdef vu words[4]
         cdef float pair[2][LANES]
         cdef Py_ssize_t vector, k, i, count = self.batch * self.slots
+        cdef Py_ssize_t half = self.normals.shape[0] // 2
+        cdef double *normals = &self.normals[0]
         for vector in range(vectors_for(count)):
             philox(key_of(self.seed, batch, self.purpose), places_from(vector * LANES), splat(0),
                    words)
@@ -204,14 +231,14 @@ cdef class Points(Walkers):
             for k in range(1, 4):
                 store(&self.dice[k, vector * LANES],
                       as_bits(to_float(words[k] >> 8) * <float>(1.0 / (1 << 24))))
-        for vector in range(vectors_for((count * self.dim + 1) // 2)):
+        for vector in range(half // LANES):
             philox(key_of(self.seed, batch, self.purpose + PART), places_from(vector * LANES),
                    splat(0), words)
             for k in range(2):
                 store(pair[k], as_bits(normal(words[2 * k], words[2 * k + 1])))
-            for i in range(LANES):
-                for k in range(2):
-                    self.normals[2 * (vector * LANES + i) + k] = pair[k][i]
+            for k in range(2):
+                for i in range(LANES):
+                    normals[k * half + vector * LANES + i] = pair[k][i]
 
     cdef int step(self, int64_t sweep) except -1 nogil:
         cdef const double *betas = &self.beta[0, 0]
@@ -227,7 +254,7 @@ cdef class Points(Walkers):
                 self.moves[slot, 0], &self.points[slot, 0],
                 &self.normals[(first + slot) * self.dim], &self.dice[0, first + slot],
                 self.dice.shape[1], &self.proposed[slot, 0])
-        self.landscape.evaluate(&self.proposed[0, 0], self.slots, self.padded + 2,
+        self.landscape.evaluate(&self.proposed[0, 0], self.slots, self.padded + DOUBLES,
                                 &self.found[0, 0], &self.found[1, 0])
         for slot in range(self.slots):
             self.decide(slot, betas[slot], self.dice[ACCEPT, first + slot])
@@ -239,18 +266,23 @@ cdef class Points(Walkers):
         cdef Py_ssize_t anchor = self.moves[slot, 0], column = self.moves[slot, 1]
         cdef double old = x[self.padded] - beta * x[self.padded + 1]
         cdef double new = self.found[0, slot] - beta * self.found[1, slot]
+        cdef bint scored = beta == self.proposals.odds[anchor, BETA]
+        cdef double *known = &self.known[slot, 0]
+        cdef double drawn = 0
         if column == JUMPS:
-            old -= self.proposals.log_density(anchor, x)
-            if new > -INFINITY:
-                new -= self.proposals.log_density(anchor, y)
-            if self.purpose == PROPOSAL and (anchor == 0 or anchor == self.scores.shape[0] - 1):
+            if known[0] != anchor:
+                known[0], known[1] = anchor, self.proposals.log_density(anchor, x)
+            drawn = self.proposals.log_density(anchor, y) if new > -INFINITY else 0
+            old, new = old - known[1], new - drawn
+            if scored and self.purpose == PROPOSAL and anchor in (0, self.scores.shape[0] - 1):
                 self.add_to_bridge(anchor, new, old)
         cdef bint accepted = new - old + noise >= 0
-        self.scores[anchor, column] += 1
-        self.scores[anchor, column + 1] += accepted
+        self.scores[anchor, column] += scored
+        self.scores[anchor, column + 1] += scored & accepted
         if accepted:
-            y[self.padded], y[self.padded + 1] = self.found[0, slot], self.found[1, slot]
-            memcpy(x, y, 8 * (self.padded + 2))
+            copy_point(x, y, self.padded)
+            x[self.padded], x[self.padded + 1] = self.found[0, slot], self.found[1, slot]
+            known[0], known[1] = anchor if column == JUMPS else -1, drawn
 
     cdef void add_to_bridge(self, Py_ssize_t anchor, double drawn, double held) noexcept nogil:
         """Bennett's (1976) two sums, whose ratio is Z over its guess."""
@@ -299,18 +331,24 @@ cdef class Points(Walkers):
                     sums[i] += self.points[chain * self.rungs + rung, i]
 
     cdef void exchange(self, const uint8_t *swapped) noexcept nogil:
-        cdef Py_ssize_t slot, i, size = self.padded + 2
+        cdef Py_ssize_t slot, i, size = self.padded + DOUBLES
         cdef double *x
+        cdef vd held
         for slot in range(self.slots):
             if swapped[slot]:
+                self.known[slot, 0] = self.known[slot + 1, 0] = -1
                 x = &self.points[slot, 0]
-                for i in range(size):
-                    x[i], x[size + i] = x[size + i], x[i]
+                for i in range(size // DOUBLES):
+                    held = load_doubles(x)
+                    store_doubles(x, load_doubles(x + size))
+                    store_doubles(x + size, held)
+                    x += DOUBLES
 
     cdef void stash(self) noexcept nogil:
         memcpy(&self.stashed[0, 0], &self.points[0, 0], self.slots * self.points.strides[0])
 
     cdef void unstash(self, Py_ssize_t chain) noexcept nogil:
+        self.known[chain * self.rungs:(chain + 1) * self.rungs, 0] = -1
         memcpy(&self.points[chain * self.rungs, 0], &self.stashed[chain * self.rungs, 0],
                self.rungs * self.points.strides[0])
 

@@ -138,13 +138,13 @@ cdef double LN2 = 0.6931471805599453
 
 cdef class Swaps(LadderRule):
     """Parallel tempering: even and odd pairs of levels swap in turn (Okabe et al., 2001)."""
-    cdef bint mixing
+    cdef bint mixing, alone  # whether to make cluster moves; whether there is only one sample
     cdef uint8_t[:, :, ::1] swapped  # [chain, rung, sample]
     cdef float[:, ::1] noise  # [one of four pairs, sample]
 
-    def __init__(self, betas, every, mixing, **traffic):
+    def __init__(self, betas, every, mixing, alone, **traffic):
         super().__init__(betas, every, **traffic)
-        self.mixing = mixing
+        self.mixing, self.alone = mixing, alone
         self.swapped = np.zeros_like(self.heading)
         self.noise = np.zeros((4, self.heading.shape[2] + LANES), np.float32)
 
@@ -152,24 +152,29 @@ cdef class Swaps(LadderRule):
         return walkers.mix(sweep) if self.mixing else 0
 
     cdef void move(self, Walkers walkers, int64_t sweep) noexcept nogil:
-        cdef Py_ssize_t chain, rung, n = walkers.samples
+        cdef Py_ssize_t chain, rung, pair = 0, n = walkers.samples
+        # A draw serves four pairs in each lane, and its lanes are samples or, if free, more pairs.
+        cdef Py_ssize_t together = 4 * LANES if self.alone else 4
         memset(&self.swapped[0, 0, 0], 0, walkers.chains * walkers.rungs * n)
         for chain in range(walkers.chains):
             for rung in range(sweep // self.every & 1, walkers.rungs - 1, 2):
-                if rung % 8 < 2:
-                    self.draw(walkers, sweep, chain * walkers.rungs + rung)
-                self.swap_pair(walkers, chain, rung, &self.noise[rung % 8 // 2, 0])
+                if pair & (together - 1) == 0:
+                    self.draw(walkers, sweep, pair // 4)
+                self.swap_pair(walkers, chain, rung,
+                               &self.noise[pair % 4, (pair & (together - 1)) // 4])
+                pair += 1
             for rung in range(walkers.rungs):
                 self.follow(&self.heading[chain, rung, 0], n, rung)
         walkers.exchange(&self.swapped[0, 0, 0])
 
-    cdef void draw(self, Walkers walkers, int64_t sweep, uint32_t slot) noexcept nogil:
+    cdef void draw(self, Walkers walkers, int64_t sweep, uint32_t pair) noexcept nogil:
         cdef float noise[4 * LANES]
         cdef Py_ssize_t vector, s, k
         for vector in range(vectors_for(walkers.samples)):
             s = vector * LANES
-            exponentials(key_of(walkers.seed, sweep, SWAP), places_from(walkers.first_sample + s),
-                         splat(slot), noise)
+            exponentials(key_of(walkers.seed, sweep, SWAP),
+                         splat(0) if self.alone else places_from(walkers.first_sample + s),
+                         places_from(pair) if self.alone else splat(pair), noise)
             for k in range(4):
                 store(&self.noise[k, s], load(noise + k * LANES))
 

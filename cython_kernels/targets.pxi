@@ -1,6 +1,7 @@
 # Log densities: built in, compiled by the user, or written in Python.
 import numpy as np
 
+cimport cython
 from cpython.pycapsule cimport PyCapsule_GetContext, PyCapsule_GetName, PyCapsule_GetPointer
 from libc.math cimport INFINITY, cos, exp as fast_exp, fabs, floor, log as fast_log
 from libc.stdint cimport int64_t
@@ -133,6 +134,7 @@ def floats_of(list values):
     return array
 
 
+@cython.final
 cdef class Landscape:
     """A likelihood, which is tempered, and any prior, which is not, within bounds.
 

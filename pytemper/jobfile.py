@@ -79,14 +79,14 @@ def _read(path: Path) -> Table:
 
 
 def _folded(table: Table, keep_keys: bool = False) -> Table:
-    """With keys in lower case and underscores. The names of runs stay as they are."""
+    """With keys in lower case and underscores. The names of runs and parameters stay as they are."""
     folded: Table = {}
     for key, value in table.items():
         name = key if keep_keys else key.lower().replace("-", "_")
         if name in folded:
             raise ValueError(f"{name} is given twice")
-        names_runs = name == "runs" and not keep_keys
-        folded[name] = _folded(value, names_runs) if isinstance(value, dict) else value
+        users_names = name in ("runs", "bounds", "periods") and not keep_keys
+        folded[name] = _folded(value, users_names) if isinstance(value, dict) else value
     return folded
 
 

@@ -14,7 +14,9 @@ def settle_range(
     """Fill in a missing end from the model's `cold` and `hot`, keeping the ends apart."""
     if t_max is None:
         t_max = hot if t_min is None else max(hot, 1.5 * t_min)
-    return min(cold, t_max / 1.5) if t_min is None else t_min, t_max
+    if t_min is None:
+        t_min = cold if cold < t_max else t_max / 1.5
+    return t_min, t_max
 
 
 def check_range(t_min: float | None, t_max: float | None, may_meet: bool = False) -> None:

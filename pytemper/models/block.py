@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytemper.kernels import compiled
-from pytemper.models.spins import PIECE_SITES, aligned_zeros
+from pytemper.models.spins import PIECE_SITES
 
 CHUNK = 64
 LANES: int = compiled.lanes
@@ -112,8 +112,8 @@ class Block:
         number of such axes, the seam, wait for two small passes of their own.
         """
         vectors = len(self.starts)
-        self.places = aligned_zeros((vectors, LANES))
-        self.masks = aligned_zeros((2, vectors, LANES))
+        self.places = compiled.aligned_zeros((vectors, LANES))
+        self.masks = compiled.aligned_zeros((2, vectors, LANES))
         odd = [a for a, side in enumerate(self.shape) if side % 2 and self.periodic[a]]
         seam = np.zeros_like(self.masks) if odd else self.masks[:, :0]
         extents = [-(-self.shape[0] // CHUNK), *self.shape[1:]]

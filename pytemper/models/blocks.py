@@ -89,7 +89,7 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
         self.shelves = np.zeros((SHELVES * request.merging, 2 * block.words), np.uint32)
         self.ghosts = ghosts_of(block, self.team.torus)
         kept = _keeps_streams(lattice)
-        streams = spins.aligned_zeros((held, 4 * block.places.size)) if kept else None
+        streams = compiled.aligned_zeros((held, 4 * block.places.size)) if kept else None
         arrays = (self.spins, self.best, streams, *self._coefficients())
         self.attach(block, self.ghosts, self.team.held, world.size > 1, *arrays)
         if request.paired:
@@ -119,9 +119,9 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
         """The signs and weights of the block's terms, as `Grid` in blocks.pxi lays them out."""
         block, fixed, count = self.block, self.lattice.fixed_point, spins.term_count(self.lattice)
         vectors = len(block.starts)
-        signs = spins.aligned_zeros((2, vectors, count, LANES))
+        signs = compiled.aligned_zeros((2, vectors, count, LANES))
         shape = (2, vectors, block.bits, fixed.limbs, count, LANES)
-        weights = spins.aligned_zeros(shape, np.int32)
+        weights = compiled.aligned_zeros(shape, np.int32)
         total = np.zeros((2, 1), np.int64)
         for piece in block.pieces(spins.PIECE_SITES * (1 if fixed.limbs else 4)):
             terms = spins.site_terms(self.lattice, self._original(piece.box), range(1), self.order)

@@ -86,7 +86,7 @@ class EnsembleWalkers(spins.Spins, compiled.Ensemble):
         self.position = np.argsort(self.order).reshape(lattice.shape)
         self.tiles = -(-len(self.words) // pack)
         shape = (self.tiles, request.chains, self.packing.vectors, lattice.sites, LANES)
-        self.spins = spins.aligned_zeros(shape)
+        self.spins = compiled.aligned_zeros(shape)
         self.best = np.zeros((len(self.words), lattice.sites), np.uint32)
         planes = np.array([np.moveaxis(self.position, axis, 0).ravel() for axis in axes], np.int32)
         tables = (self._neighbours(), *self._coefficients(), planes * LANES)
@@ -116,9 +116,9 @@ class EnsembleWalkers(spins.Spins, compiled.Ensemble):
         lattice, fixed = self.lattice, self.lattice.fixed_point
         bits, pack, count = self.packing.bits, self.packing.pack, spins.term_count(lattice)
         lanes = LANES if pack > 1 else 1
-        signs = spins.aligned_zeros((self.tiles, lattice.sites, count, lanes))
+        signs = compiled.aligned_zeros((self.tiles, lattice.sites, count, lanes))
         shape = (self.tiles, lattice.sites, bits, fixed.limbs, count, lanes)
-        weights = spins.aligned_zeros(shape, np.int32)
+        weights = compiled.aligned_zeros(shape, np.int32)
         total = np.zeros((2, self.samples), np.int64)
         total[0] = lattice.links
         for batch in self._batches():

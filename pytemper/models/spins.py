@@ -1,11 +1,10 @@
 """What the two kinds of lattice walkers share. Their compiled half is spins.pxi."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from pytemper.kernels import compiled
 from pytemper.models.base import Request, Walkers
@@ -17,14 +16,6 @@ if TYPE_CHECKING:
 OVERLAP_BINS = 41
 # Arrays with a value for every site are made for this many sites at a time.
 PIECE_SITES = 2**16
-
-
-def aligned_zeros(shape: Sequence[int], dtype: DTypeLike = np.uint32) -> NDArray[Any]:
-    """Zeros that start on a cache line."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    start = -raw.ctypes.data % 64
-    return raw[start : start + size].view(dtype).reshape(shape)
 
 
 def term_count(lattice: "Lattice") -> int:

@@ -13,6 +13,7 @@ from pytemper.analysis.errors import Floats
 from pytemper.analysis.measurements import Estimate
 from pytemper.analysis.observables import Moments, System, Values
 from pytemper.kernels import compiled
+from pytemper.models import Density
 from pytemper.results.base import Result
 from pytemper.storage.tree import Tree
 
@@ -122,6 +123,27 @@ class DensityResult(Result):
     def ess(self) -> Floats:
         """For each parameter, the effective sample size of its mean."""
         return self._diagnostics[1]
+
+    @property
+    def built_in(self) -> Density | None:
+        """The target, if it is one whose exact marginal is known."""
+        model = self.job["model"]
+        if model["log_prob"] == "function" or model["log_prior"]:
+            return None
+        density = Density(model["log_prob"], model["bounds"], model["start"])
+        return density if density.has_marginal else None
+
+    @property
+    def weight_error(self) -> float | None:
+        """For a built-in target: the largest error in the share of a peak of the first marginal."""
+        if (density := self.built_in) is None or not self.draws.size:
+            return None
+        x = np.linspace(*density.limits[:, 0], 20001)
+        exact = density.marginal(x)
+        dips = np.flatnonzero((exact[1:-1] < exact[:-2]) & (exact[1:-1] < exact[2:])) + 1
+        shares = np.add.reduceat(exact, [0, *dips]) / exact.sum()
+        peaks = np.searchsorted(x[dips], self.draws[..., 0].ravel())
+        return float(np.abs(np.bincount(peaks, minlength=len(shares)) / peaks.size - shares).max())
 
     def to_arviz(self) -> Any:
         """The draws, for ArviZ. Needs the arviz extra."""

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import PowerNorm
 
-from pytemper.models import Density
 from pytemper.results import DensityResult, report
 
 MOST_PARAMETERS = 3
@@ -40,16 +39,8 @@ def _label(axes: Any, x: str, y: str, title: str = "") -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _exact(result: DensityResult) -> Density | None:
-    model = result.job["model"]
-    if model["log_prob"] == "function" or model["log_prior"]:
-        return None
-    density = Density(model["log_prob"], model["bounds"])
-    return density if density.has_marginal else None
-
-
 def _marginal(axes: Any, result: DensityResult, index: int, title: str = "") -> None:
-    values, exact = result.draws[..., index].ravel(), _exact(result) if index == 0 else None
+    values, exact = result.draws[..., index].ravel(), result.built_in if index == 0 else None
     ends = np.quantile(values, [0.0005, 0.9995])
     if exact is not None:
         x = np.linspace(*exact.limits[:, 0], 4001)

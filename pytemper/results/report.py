@@ -150,16 +150,23 @@ def _run_lines(result: Result) -> Iterator[str]:
         yield "! Do not trust the marked rows. A larger budget extends the run."
 
 
+def _comparison_row(name: str, result: Result) -> dict[str, str]:
+    row = {"run": name, "algorithm": algorithm(result), "state": _verdict(result)}
+    row["sweeps"] = f"{result.sweeps:,}"
+    if not result.started:
+        return row
+    row["best energy"] = f"{np.mean(result.best_energy):.8g}"
+    if not isinstance(result, DensityResult):
+        return row | {"per spin": f"{_per_spin(result):.5f}"}
+    row["seconds"] = f"{result.machine['seconds']:.1f}"
+    return row if result.weight_error is None else row | {"weight error": f"{result.weight_error:.3f}"}
+
+
 def _comparison(study: Study) -> Iterator[str]:
     models = {result.model_name for result in study.runs.values()}
-    spins = all(isinstance(result, LatticeResult) for result in study.runs.values())
-    rows = [["run", "algorithm", "state", "sweeps", "best energy", "per spin" if spins else "seconds"]]
-    for name, result in study.runs.items():
-        best = ["", ""]
-        if result.started:
-            last = f"{_per_spin(result):.5f}" if spins else f"{result.machine['seconds']:.1f}"
-            best = [f"{np.mean(result.best_energy):.8g}", last]
-        rows.append([name, algorithm(result), _verdict(result), f"{result.sweeps:,}", *best])
+    table = [_comparison_row(name, result) for name, result in study.runs.items()]
+    titles = list(dict.fromkeys(title for row in table for title in row))
+    rows = [titles, *([row.get(title, "") for title in titles] for row in table)]
     yield from sorted(models) if len(models) == 1 else ()
     yield from _aligned(rows, left=3)
     for crossing in study.crossings():

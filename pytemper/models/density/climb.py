@@ -15,7 +15,7 @@ from pytemper.models.density.targets import Floats
 
 STRIDES = 2.0 ** np.arange(-7, 3)
 WIDEST, NARROWEST = 0.5, 1e-5  # the stencil, in standard deviations
-MOST_STEPS = 60
+MOST_STEPS, MOST_STALLS = 60, 6
 
 
 @dataclass(frozen=True)
@@ -117,9 +117,9 @@ def climb(
     narrower ones then find its top to nearly all digits.
     """
     dim = len(x)
-    full = 3 * (dim * (dim + 3) // 2 + 3 * len(STRIDES)) < budget
+    full = 2 * (dim * (dim + 3) // 2 + 3 * len(STRIDES)) < budget
     state = _Climb(ground, x.copy(), value, np.diag(ground.extent / 50), full)
-    width, shape = WIDEST, None
+    width, shape, stalls = WIDEST, None, 0
     for _ in range(min(MOST_STEPS if full else 10 * MOST_STEPS, budget // state.cost)):
         # Rounding errors grow with the value, so far from the top the stencil must be wider.
         outcome = state.step(max(width, min(1e-6 * math.sqrt(abs(state.value)), 1e6) * (shape is None)))
@@ -131,7 +131,9 @@ def climb(
             near = known.distances(state.x[None], ground.periods)[:, 0] < 0.5
             if (near & (known.heights > state.value - 0.5)).any():
                 return Mixture.empty(dim)
-        if gain < 0.02 * width * width + 1e-15 * abs(state.value) and (change < 0.5 or gain == 0):
+        # On a cusp or a plateau the frame never comes to rest.
+        stalls = stalls + 1 if gain < 0.02 * width * width + 1e-15 * abs(state.value) else 0
+        if stalls and (change < 0.5 or stalls > MOST_STALLS or shape is not None):
             shape = state.shape() if shape is None else shape
             width /= 12
             if not polish or width < NARROWEST:

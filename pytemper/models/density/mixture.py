@@ -110,7 +110,7 @@ class Mixture:
         The heaviest are split in two as far as there are draws to fit them with.
         """
         dim, total = points.shape[1], log_sum_exp(self.log_masses)
-        fitted, affordable = self, min(most, int(worth / (10 + dim * dim)))
+        fitted, affordable = self, min(most, int(worth / (10 + dim * (dim + 1) / 2)))
         for _ in range(min(affordable - len(self), len(self))):
             fitted = fitted._split()
         prior, strength = fitted, dim + 2
@@ -132,13 +132,15 @@ class Mixture:
         return fitted
 
     def _split(self) -> "Mixture":
-        """The heaviest component in two, along its longest axis as judged by the marginal widths."""
+        """The heaviest component in two: in turn by scale, and along about its longest axis."""
         k = int(self.log_masses.argmax())
-        root = self.roots[k]
+        root, others = self.roots[k], self.take([i for i in range(len(self)) if i != k])
+        masses = np.full(2, self.log_masses[k] - math.log(2))
+        if len(self) % 2:
+            return others + Mixture.of_masses(masses, self.means[[k, k]], np.array([0.7 * root, 1.3 * root]))
         axis = np.linalg.svd(root / np.linalg.norm(root, axis=1)[:, None])[2][0]
         axis = axis + np.cos(len(self) * np.arange(1, len(axis) + 1)) / 2 / math.sqrt(len(axis))
         axis /= np.linalg.norm(axis)
         narrow = lower_root(root - 0.3 * np.outer(root @ axis, axis))
         means = self.means[k] + 0.7 * np.outer([1, -1], root @ axis)
-        halves = Mixture.of_masses(np.full(2, self.log_masses[k] - math.log(2)), means, np.array([narrow] * 2))
-        return self.take([i for i in range(len(self)) if i != k]) + halves
+        return others + Mixture.of_masses(masses, means, np.array([narrow] * 2))

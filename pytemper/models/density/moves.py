@@ -14,6 +14,7 @@ from pytemper.models.density.targets import Floats
 from pytemper.storage.tree import Tree
 
 FEWEST_JUMPS, MOST_JUMPS = 0.1, 0.9  # as shares of the proposals
+MOST_HOT_JUMPS = 0.125
 FLOOR = 0.02  # of the weight, spread evenly over the components
 
 
@@ -59,7 +60,7 @@ class Tuning:
 def _padded(values: Floats) -> Floats:
     """A copy whose last axis fills whole vectors."""
     dim = values.shape[-1]
-    out = np.zeros((*values.shape[:-1], dim + -dim % compiled.padding))
+    out = compiled.aligned_zeros((*values.shape[:-1], dim + -dim % compiled.padding), float)
     out[..., :dim] = values
     return out
 
@@ -74,7 +75,7 @@ def _proposals(anchors: Floats, odds: Floats, mixtures: list[Mixture], ground: G
     roots = np.array([m.roots for m in mixtures])
     return compiled.Proposals(
         1 / np.sqrt(anchors[:-1] * anchors[1:]),
-        odds,
+        np.column_stack([odds, 1 / anchors]),
         np.array(heights),
         np.cumsum(weights, 1),
         _padded(np.array([m.means for m in mixtures])),
@@ -101,6 +102,9 @@ def tuned_proposals(
     log_z = np.array([log_sum_exp(m.log_masses) for m in mixtures]) + tuning.log_z_shifts
     sizes = 2.38 / math.sqrt(len(ground.periods)) * np.exp(tuning.log_steps)
     shares = tuning.jump_shares * (jumps and not searching)
+    # Hotter levels are there to find what the mixture lacks, which jumps cannot.
+    hotter = tuning.temperatures > max(1, tuning.temperatures[0])
+    shares = np.minimum(shares, np.where(hotter, MOST_HOT_JUMPS, 1))
     along_axes = (1 - shares) * (0.5 if searching else 0.1)
     odds = np.column_stack([sizes, shares, along_axes, (1 - shares) * 0.05, log_z])
     return _proposals(tuning.temperatures, odds, mixtures, ground), log_z

@@ -14,7 +14,8 @@ from pytemper.models.density.space import DensitySpace
 from pytemper.models.density.targets import BUILT_IN, Floats
 
 MOST_PARAMETERS = 1000
-BATCH = 128
+# Walkers side by side share the cost of a call to NumPy, or hide the latency of a compiled step.
+VECTORIZED_BATCH, COMPILED_BATCH = 128, 24
 # Observables that a parameter's name must not hide.
 RESERVED = {"energy", "specific_heat", "free_energy", "log_z", "chain", "draw"}
 
@@ -27,7 +28,7 @@ class Density(IndependentModel):
     `scipy.LowLevelCallable` or Numba `cfunc`; or "mixture", "periodic" or "funnel". Minus
     infinity is a rejection. `bounds` has a (low, high) for each parameter, where None is open;
     without finite bounds a `start` is needed. A parameter with one of `periods` wraps around.
-    A vectorized function gets up to about `batch` points at a time.
+    A chain runs copies of its method side by side, to make up to `batch` proposals a sweep.
 
     By default proposals tune themselves, and include `jumps` between the modes that have been
     found. A given `step` makes them plain normal steps of size step * T^step_power.
@@ -46,7 +47,7 @@ class Density(IndependentModel):
     log_prior: Any = None
     names: Any = None
     periods: Any = None
-    batch: int = BATCH
+    batch: Any = None
     jumps: bool = True
     step: float | None = None
     step_power: float = 0.0
@@ -66,6 +67,8 @@ class Density(IndependentModel):
         )
         if self.step_power and not self.step:
             raise ValueError("step_power applies only with a step")
+        batch = VECTORIZED_BATCH if self.vectorized else COMPILED_BATCH if self.is_compiled else 1
+        object.__setattr__(self, "batch", self.batch or batch)
         self._settle_parameters()
         if self.start is not None:
             self._check_inside("start", np.array(self.start))
@@ -145,7 +148,7 @@ class Density(IndependentModel):
     @property
     def measure_every(self) -> int:
         """Draws are kept at every sweep whatever this is."""
-        return 8 if self.is_compiled else 1
+        return 8 if self.is_compiled else 4 if self.vectorized else 1
 
     @property
     def default_evaluations(self) -> int:
@@ -156,7 +159,7 @@ class Density(IndependentModel):
         return 4 + math.isqrt(9 * self.dim)
 
     def population(self, walkers: int) -> int:
-        return max(1, self.batch // walkers) if self.vectorized else 1
+        return max(1, self.batch // walkers)
 
     @property
     def has_marginal(self) -> bool:

@@ -13,7 +13,7 @@ from pytemper.models.density.mixture import Mixture, log_sum_exp
 from pytemper.models.density.targets import Floats
 
 LINE_POINTS = 48
-MOST_PROBES = 2**15
+MOST_PROBES = 2**13
 MOST_LINES = 3  # from each new mode
 
 
@@ -46,9 +46,10 @@ class Scout:
     def search(self, most: int) -> Mixture:
         """The new modes, up to `most`. It gives up after some climbs that find none."""
         before, patience = len(self.known), 3
+        self._unused, self._explained_by = np.ones(len(self.values), bool), 0
         for turn in itertools.count():
             fresh = self.budget >= self.climb_budget // 4 and patience > 0
-            fresh = fresh and len(self.known) - before < most and (self.leads or len(self.points))
+            fresh = fresh and len(self.known) - before < most and (self.leads or self._unused.any())
             if len(self.known) and not fresh:
                 break
             x, value = self.leads.pop() if self.leads else self._choose(turn)
@@ -65,16 +66,17 @@ class Scout:
         if not len(self.known):
             scores = self.values
         elif turn % 3 < 2:
-            expected = log_sum_exp(self.known.terms(self.points, self.ground.periods))
-            surprise = self.values - expected
+            if self._explained_by != len(self.known):
+                self._explained_by = len(self.known)
+                self._expected = log_sum_exp(self.known.terms(self.points, self.ground.periods))
+            surprise = self.values - self._expected
             depth = np.abs(self.known.heights.max() - self.values) + 10
-            notable = surprise > 1 + 1e-3 * depth
+            notable = self._unused & (surprise > 1 + 1e-3 * depth)
             if notable.any():
                 scores = np.where(notable, self.values if turn % 3 else surprise / depth, -np.inf)
-        best = int(scores.argmax())
-        chosen = self.points[best], self.values[best]
-        self.points, self.values = np.delete(self.points, best, 0), np.delete(self.values, best)
-        return chosen
+        best = int(np.where(self._unused, scores, -np.inf).argmax())
+        self._unused[best] = False
+        return self.points[best], self.values[best]
 
     def _scan(self, a: Floats, b: Floats) -> None:
         """Follow up any other peak on the line through two modes."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from pytemper.kernels import compiled
 from pytemper.models.base import Chain, Request, Scales, Space, Walkers
-from pytemper.models.density import moves, targets
+from pytemper.models.density import extent, moves, targets
 from pytemper.models.density.climb import Ground, climb
 from pytemper.models.density.mixture import LOG_2PI, Mixture, log_sum_exp
 from pytemper.models.density.scout import Scout
@@ -25,7 +25,6 @@ P, T = ParamSpec("P"), TypeVar("T")
 # Scouting may take this many evaluations for each one that the method makes while it tunes.
 SCOUTING = 0.6
 OUTINGS = 10
-OPEN_HOT = 100.0  # the hottest temperature where nothing else holds the walkers in
 MOST_MODES = 128
 MOST_FITTED = 4000  # draws
 # A mixture whose jumps are accepted this often is left as it is.
@@ -59,8 +58,9 @@ class DensitySpace(Space):
         self.landscape = compiled.Landscape(likelihood, self._prior, *arrays, self._refuse)
         self.draws = compiled.Draws(max(chain.draw_limit, 4 * density.batch), dim)
         self.scouting = int(SCOUTING * chain.tuning) * density.adapts
-        self.reserve = min(max(8 * dim * (dim + 3), 1500), max(self.scouting // 4, 50))
+        self.reserve = min(max(8 * dim * (dim + 3), 1500), max(self.scouting // 2, 50))
         self.most_components = int(np.clip(2**17 // (dim * dim), 2, compiled.most_components // 2))
+        self.spare = 0  # what the last outing left for the next
         self.tuning = moves.Tuning.initial()
         self.modes = self.mixture = Mixture.empty(dim)
         self._start = np.zeros((1, dim + 2))
@@ -92,7 +92,7 @@ class DensitySpace(Space):
 
     def evaluate(self, points: Floats) -> Floats:
         """[(log prior, energy), point], in batches that a user's function has memory for."""
-        size = max(self.density.batch, 1024)
+        size = max(self.density.batch, 256)
         parts = [self.landscape(points[i : i + size]) for i in range(0, len(points), size)]
         return np.concatenate(parts, 1)
 
@@ -117,7 +117,10 @@ class DensitySpace(Space):
         start = None if given is None else np.array([given])
         if start is not None:
             self._place(start, "log_prob is minus infinity at the start")
-        self.ground = self._ground(density.limits if density.bounded else self._box_around(start))
+        box, hot = density.limits, None
+        if not density.bounded:
+            box, hot = extent.around(density, self._start[0], self._prior, self.height)
+        self.ground = self._ground(box)
         probes = rng.uniform(*self.ground.box, (int(np.clip(self.scouting // 50, 16, 256)), density.dim))
         prior, energies = self.evaluate(probes)
         if start is None and np.isinf(energies).all():
@@ -126,9 +129,9 @@ class DensitySpace(Space):
         if start is None:
             lowest = probes[[np.argmin(energies - prior)]]
             self._place(lowest, f"log_prob is minus infinity at {len(probes)} random points: give a start")
-        self.hot = self._hot(energies[np.isfinite(energies)])
+        self.hot: float = hot or extent.hot_for(energies[np.isfinite(energies)])
         if density.adapts:
-            scout = self._scout(rng, self.scouting * 2 // 5)
+            scout = Scout(self.ground, self.modes, rng, self.scouting * 3 // 5, self.reserve)
             scout.consider(probes, prior - energies)
             scout.leads.append((self.points[0, :-2], self.points[0, -2] - self.points[0, -1]))
             self._add_modes(scout)
@@ -139,57 +142,27 @@ class DensitySpace(Space):
         if values[1, 0] == math.inf:
             raise ValueError(complaint)
 
-    def _box_around(self, start: Any) -> Floats:
-        """Along each open axis, to where the prior, or the density at OPEN_HOT, has fallen by 2."""
-        box = self.density.limits
-        sides, axes = np.nonzero(np.isinf(box))
-        signs, rows = 2 * sides - 1, np.arange(len(axes))
-
-        def fallen(reach: Floats) -> Any:
-            points = np.repeat(start, len(axes), 0)
-            points[rows, axes] += signs * reach
-            if self._prior:
-                return self._prior(points) < self.points[0, -2] - 2
-            return self.height(points) < -self.points[0, -1] - 2 * OPEN_HOT
-
-        reach = np.maximum(np.abs(start[0, axes]) / 10, 1e-2)
-        growing = ~fallen(reach)
-        unsettled = np.ones(len(axes), bool)
-        # Heavy tails never fall so far; they get a box of 4^14 times the first step.
-        for _ in range(14):
-            reach = np.where(unsettled, reach * np.where(growing, 4, 1 / 4), reach)
-            unsettled &= fallen(reach) != growing
-            if not unsettled.any():
-                break
-        box[sides, axes] = start[0, axes] + signs * reach * np.where(growing, 1, 4)
-        return box
-
-    def _hot(self, energies: Floats) -> float:
-        """A power of two at which the energies of random points differ by about one."""
-        if len(energies) < 4 or not (self.density.bounded or self._prior):
-            return OPEN_HOT
-        low, middle = np.quantile(energies, [0.05, 0.5])
-        return 2.0 ** round(math.log2(np.clip((middle - low) / 1.5, 4, 1e30)))
-
     # Tuning
 
-    def _scout(self, rng: np.random.Generator, budget: int) -> Scout:
-        scout = Scout(self.ground, self.modes, rng, budget, self.reserve)
-        scout.probe(budget // 3)
-        return scout
-
-    def _add_modes(self, scout: Scout) -> bool:
+    def _add_modes(self, scout: Scout) -> None:
         found = scout.search(self.most_components)
         self.modes = (self.modes + found).heaviest(max(MOST_MODES // self.density.dim, self.most_components))
         self.mixture = (self.mixture + found).heaviest(self.most_components)
-        return len(found) > 0
+        self.spare = scout.budget
+
+    def strays(self, heights: Floats, betas: Floats | float) -> Any:
+        """Which log densities are so far below every mode that matters that they are burn-in."""
+        weighty = self.modes.log_masses > self.modes.log_masses.max() - 10
+        depth = (self.modes.heights[weighty].min() - heights) * betas
+        return depth > self.density.dim + 8 * math.sqrt(self.density.dim) + 20
 
     @_on_one_thread
     def adapt(self, sweep: int, anchors: Floats, scores: Floats, last: bool) -> None:
         """Learn from the scores and draws since the last time, and look for more modes."""
         dim, density = self.density.dim, self.density
         self.tuning = self.tuning.at(anchors).improved(scores, dim)
-        draws = np.asarray(self.draws.rows)[: self.draws.count, 3:]
+        draws = np.asarray(self.draws.rows)[: self.draws.count]
+        draws = draws[~self.strays(draws[:, 2], 1), 3:]
         _, stepped, jumps, jumped = scores[np.argmin(np.abs(anchors - 1)), :4]
         worth = min(jumped / 2 + stepped / (2 * dim), len(draws), MOST_FITTED)
         if jumped < GOOD_FIT * jumps + (not density.jumps) and worth > 2 and self.draws.beta == 1:
@@ -198,7 +171,9 @@ class DensitySpace(Space):
             self.mixture = self.mixture.refitted(draws, worth, self.ground.periods, most)
         self.draws.count, self.draws.stride = 0, 1
         if density.jumps and not last:
-            scout = self._scout(self._rng(1, sweep), self.scouting * 3 // 5 // OUTINGS)
+            budget = self.scouting * 2 // 5 // OUTINGS + self.spare
+            scout = Scout(self.ground, self.modes, self._rng(1, sweep), budget, self.reserve)
+            scout.probe(self.scouting // 4 // OUTINGS)
             scout.consider(self.points[:, :-2], self.points[:, -2] - self.points[:, -1])
             self._add_modes(scout)
 
@@ -252,6 +227,7 @@ class DensitySpace(Space):
     def save(self) -> Tree:
         return {
             "evaluations": self.spent,
+            "spare": self.spare,
             "hot": self.hot,
             "box": self.ground.box,
             "best": np.array(self.landscape.best),
@@ -263,7 +239,8 @@ class DensitySpace(Space):
         }
 
     def _restore(self, tree: Tree) -> None:
-        self.landscape.evaluations, self.hot = tree["evaluations"], tree["hot"]
+        self.landscape.evaluations, self.spare = tree["evaluations"], tree["spare"]
+        self.hot = tree["hot"]
         self.ground = self._ground(np.array(tree["box"]))
         np.asarray(self.landscape.best)[:] = tree["best"]
         self.modes, self.mixture = map(Mixture.restored, (tree["modes"], tree["mixture"]))

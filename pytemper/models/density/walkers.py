@@ -28,7 +28,7 @@ class DensityWalkers(Walkers, compiled.Points):
         super().__init__(request.seed, chains, request.rungs, space.landscape, space.draws)
         self.spread, self.layout = Spread(World(), range(1), 1), {}
         self.observables = (*BRIDGE, *map(str, range(density.dim)))
-        self._columns = [*range(density.dim), -2, -1]
+        self._columns = [*range(density.dim), -compiled.padding, 1 - compiled.padding]
         self._set(np.resize(space.points, (chains * request.rungs, density.dim + 2)))
         self.shelves = np.resize(space.points, (SHELVES, density.dim + 2))
         self.settled = np.full(density.dim + 2, np.nan)
@@ -40,12 +40,13 @@ class DensityWalkers(Walkers, compiled.Points):
 
     def _set(self, points: Floats) -> None:
         np.asarray(self.points)[:, self._columns] = points
+        self.forget()
 
     def use_ladder(self, temperatures: Floats) -> None:
         if temperatures[0] == 0:
             raise ValueError("a density cannot be annealed to T = 0")
         dim = self.space.density.dim
-        most = 1024 if self.space.density.step and dim <= 32 else 64 if dim <= 32 else 16
+        most = 1024 if self.space.density.step and dim <= 32 else 64 if dim <= 100 else 16
         picks = np.linspace(0, len(temperatures) - 1, min(most, len(temperatures))).round()
         self.anchors = temperatures[picks.astype(int)]
         kept = 1.0 if 1 in temperatures else temperatures[0]
@@ -59,7 +60,14 @@ class DensityWalkers(Walkers, compiled.Points):
         self.use(proposals, self.scores)
 
     def adapt(self, sweep: int, last: bool) -> None:
-        self.space.adapt(sweep, self.anchors, self.scores, last)
+        """Strays go to the modes, since jumps cannot reach what the mixture does not cover."""
+        space, points = self.space, self.get()
+        space.adapt(sweep, self.anchors, self.scores, last)
+        strays = space.strays(points[:, -2] - points[:, -1], np.ravel(self.beta))
+        if strays.any() and not self.searching:
+            tops = space.modes.means[:1].copy()
+            points[strays] = np.append(tops, space.evaluate(tops))
+            self._set(points)
         self._renew()
 
     def _polished(self, walker: Floats) -> Floats:
