@@ -94,12 +94,19 @@ def compiled_rates() -> None:
 
 
 def optimisation() -> None:
-    heading("Runs of 40 that find the deepest mode in 200,000 evaluations", "optimiser", "runs", "s a run")
+    heading(
+        "Runs of 40 that find the deepest mode in 200,000 evaluations",
+        "optimiser",
+        "runs",
+        "s a run",
+    )
     log_prob = mixture()
     deepest = -log_prob(np.full(DIM, -6.0))
 
     def ours(seed: int) -> float:
-        return pt.solve(pt.Density(log_prob, BOUNDS, ORIGIN), evaluations=200_000, seed=seed).best_energy
+        return pt.solve(
+            pt.Density(log_prob, BOUNDS, ORIGIN), evaluations=200_000, seed=seed
+        ).best_energy
 
     def scipy(seed: int) -> float:
         options = {"maxfun": 200_000, "maxiter": 10**6, "x0": ORIGIN, "seed": seed}
@@ -108,7 +115,11 @@ def optimisation() -> None:
     for name, solve in (("pytemper", ours), ("SciPy's dual_annealing", scipy)):
         began = time.perf_counter()
         hits = sum(solve(seed) < deepest + 1e-4 for seed in range(40))
-        row(name, against(hits, 39) if solve is ours else hits, f"{(time.perf_counter() - began) / 40:.1f}")
+        row(
+            name,
+            against(hits, 39) if solve is ours else hits,
+            f"{(time.perf_counter() - began) / 40:.1f}",
+        )
 
 
 if __name__ == "__main__":

@@ -146,6 +146,7 @@ cdef class Landscape:
     cdef object refuse
     cdef readonly Py_ssize_t dim
     cdef public int64_t evaluations
+    cdef public double gain  # multiplies the energy
     cdef readonly double[::1] best  # the lowest energy, then its point
     cdef double[:, ::1] inside
     cdef double[::1] values
@@ -154,7 +155,7 @@ cdef class Landscape:
     def __init__(self, likelihood, prior, low, high, period, refuse):
         self.likelihood, self.prior, self.refuse = likelihood, prior, refuse
         self.low, self.high, self.period, self.dim = low, high, period, len(low)
-        self.best = np.full(1 + self.dim, INFINITY)
+        self.best, self.gain = np.full(1 + self.dim, INFINITY), 1
         self.rows = np.zeros(0, np.intp)
 
     def reserve(self, Py_ssize_t points):
@@ -189,7 +190,7 @@ cdef class Landscape:
         self.evaluations += count
         for i in range(count):
             point = self.rows[i]
-            energy[point] = -self.values[i]
+            energy[point] = -self.gain * self.values[i]
             if energy[point] - prior[point] < self.best[0]:
                 self.best[0] = energy[point] - prior[point]
                 memcpy(&self.best[1], x + point * stride, 8 * self.dim)

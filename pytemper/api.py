@@ -57,6 +57,7 @@ def solve(
     comm: Any = None,
     *,
     evaluations: int | None = None,
+    tune_sweeps: int | None = None,
     checkpoint_every: float = Job.checkpoint_every,
     chains: int | None = None,
     initial_state: Any = None,
@@ -69,7 +70,7 @@ def solve(
     """
     options = {"sweeps": sweeps, "seed": seed, "time_limit": time_limit, "target": target}
     options |= {"checkpoint_every": checkpoint_every, "initial_state": initial_state}
-    options |= {"evaluations": evaluations, "chains": chains}
+    options |= {"evaluations": evaluations, "chains": chains, "tune_sweeps": tune_sweeps}
     return _execute(model, None, output, comm, progress, task="solve", **options)
 
 

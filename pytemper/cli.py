@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from pytemper import jobfile
-from pytemper.results import report
 from pytemper.api import load
 from pytemper.parallel.world import World
+from pytemper.results import report
 from pytemper.runner import execute
 
 FINISHED, FAILED, BAD_INPUT, STOPPED = 0, 1, 2, 75

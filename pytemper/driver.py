@@ -65,7 +65,9 @@ def drive(
     while True:
         # Every decision comes from numbers that all ranks share.
         now = time.monotonic()
-        shared = np.array([now + write_time - deadline, now - saved, pace, alarm.raised, not sampler.done])
+        shared = np.array(
+            [now + write_time - deadline, now - saved, pace, alarm.raised, not sampler.done]
+        )
         sampler.world.greatest(shared)
         overtime, unsaved, pace, signalled, busy = shared.tolist()
         status.seconds = spent + now - began

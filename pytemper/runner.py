@@ -54,7 +54,10 @@ class _Runner:
         return {name: json.loads(job) for name, job in last.jobs().items()} if last else {}
 
     def _plans(self, recorded: dict[str, dict[str, Any]]) -> dict[str, Plan]:
-        return {name: job.plan(recorded.get(name, {}), self.world.size) for name, job in self.jobs.items()}
+        return {
+            name: job.plan(recorded.get(name, {}), self.world.size)
+            for name, job in self.jobs.items()
+        }
 
     def _check(self, everyone: list[list[Any]], memory: int) -> None:
         """Find all that is wrong with any run before the first one sweeps."""

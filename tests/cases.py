@@ -1,6 +1,6 @@
 """Small runs that between them take every path, for the checks of bit-for-bit equality.
 
-As a script, prints a digest of each one's result.
+As a script, prints a digest of the result of each spin model.
 """
 
 import hashlib
@@ -11,6 +11,7 @@ from harness import fingerprint
 import pytemper as pt
 from pytemper import driver
 from pytemper.methods.base import Sampler
+from pytemper.methods.chains import Chains
 
 RNG = np.random.default_rng(5)
 ARRAY, FIELD = RNG.integers(-999, 999, (67, 9, 2)) / 700, RNG.integers(-99, 99, (67, 9)) / 300
@@ -45,6 +46,31 @@ CASES = {
         {"sweeps": 300},
     ),
 }
+CASES |= {
+    "cool walking": (L((67, 6)), pt.CoolWalking(1.5, 1.7, levels=5), {"sweeps": 60, "chains": 2}),
+    "density": (
+        pt.Density(lambda x: -np.abs(x * x - 1).sum(1), [(-3, 3)] * 2, vectorized=True),
+        PT(),
+        {"sweeps": 1500, "chains": 5},
+    ),
+    "levels on ranks": (
+        pt.Density(lambda x: -x @ x, start=[1, 2], log_prior=lambda x: -abs(x).sum()),
+        PT(levels=4),
+        {"sweeps": 60, "chains": 1},
+    ),
+    "accelerated density": (
+        pt.Density("mixture"),
+        pt.AcceleratedTempering(),
+        {"sweeps": 900, "chains": 4},
+    ),
+    "cool density": (pt.Density("periodic"), pt.CoolWalking(), {"sweeps": 500, "chains": 4}),
+    "annealed density": (
+        pt.Density("funnel", step=0.3),
+        pt.Annealing(),
+        {"sweeps": 500, "chains": 4},
+    ),
+    "solved density": (pt.Density("funnel"), None, {"sweeps": 500, "chains": 4}),
+}
 
 
 def run(name, **changes):
@@ -55,7 +81,8 @@ def run(name, **changes):
 
 def run_until(name, sweep, monkeypatch, **changes):
     """As if a signal came at this very sweep."""
-    advance, alarms = Sampler.advance, []
+    sampler = Chains if isinstance(CASES[name][0], pt.Density) else Sampler
+    advance, alarms = sampler.advance, []
 
     def advance_until(self, stop):
         event = advance(self, min(stop, sweep))
@@ -67,10 +94,11 @@ def run_until(name, sweep, monkeypatch, **changes):
         patch.setattr(
             driver.Alarm, "listening", lambda self: alarms.append(self) or listening(self)
         )
-        patch.setattr(Sampler, "advance", advance_until)
+        patch.setattr(sampler, "advance", advance_until)
         return run(name, **changes)
 
 
 if __name__ == "__main__":
-    for case in CASES:
-        print(case, hashlib.sha256(repr(fingerprint(run(case))).encode()).hexdigest())
+    for case, (model, *_) in CASES.items():
+        if isinstance(model, L):
+            print(case, hashlib.sha256(repr(fingerprint(run(case))).encode()).hexdigest())

@@ -40,6 +40,8 @@ def fingerprint(result):
     summary = result.summary()
     del summary["machine"]
     arrays = [result.best_state, result.final_states, result.minima, *result.trace.values()]
+    if result.draws is not None:
+        arrays.append(result.draws)
     if "q2" in result.estimates:
         arrays.append(result.overlap_distribution()[1])
     return json.dumps(summary), [(array.shape, array.tobytes()) for array in arrays]

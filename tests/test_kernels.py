@@ -79,7 +79,7 @@ def test_energies_and_minima_on_any_lattice(seed):
         energy = np.ravel(result.best_energy)[sample]
         assert energy == pytest.approx(exact.energy(couplings, field, best), rel=1e-13, abs=1e-11)
         assert energy == pytest.approx(lattice.energy(best, sample), rel=1e-13, abs=1e-11)
-        if result.minima.reshape(lattice.samples, -1)[sample].min() < energy + 1e-4:
+        if lattice.sites > 60:  # on fewer, a lucky hot state can beat the quench
             assert exact.flip_costs(couplings, field, best).min() > -1e-6
     last = result.final_states.reshape(-1, *lattice.shape)[0]
     assert result.trace["energy"][-1] == pytest.approx(lattice.energy(last), rel=1e-12, abs=1e-3)

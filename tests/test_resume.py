@@ -41,7 +41,7 @@ def test_stopping_anywhere_changes_no_bit(case, output, monkeypatch):
 def test_an_extended_run_equals_a_fresh_one(case, output):
     first = cases.run(case, output=output, seed=None)
     longer = 3 * first.sweeps + 1
-    recorded = {"tune_sweeps": first.job["tune_sweeps"]} if first.job["task"] == "run" else {}
+    recorded = {"tune_sweeps": first.job["tune_sweeps"]}
     extended = cases.run(case, output=output, sweeps=longer, seed=None)
     assert fingerprint(extended) == fingerprint(
         cases.run(case, sweeps=longer, seed=first.seed, **recorded)
@@ -60,7 +60,7 @@ def test_a_finished_run_is_left_as_it_is(output):
     [
         ({"seed": 2}, "its seed is 1, not 2"),
         ({"sweeps": 50}, "it has run 100 sweeps, not 50"),
-        ({"tune_sweeps": 7}, "its tune_sweeps is 40, not 7"),
+        ({"tune_sweeps": 7}, "its tune_sweeps is 45, not 7"),
         ({"method": pt.SimulatedTempering(1, 3)}, "its method.t_max is 2.0, not 3.0"),
         ({"method": pt.Metropolis()}, "its method.kind"),
         ({"model": pt.Lattice((20, 18), seed=5)}, "its model.seed is 0, not 5"),

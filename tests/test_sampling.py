@@ -42,6 +42,8 @@ def assert_exact(result, **options):
     # Where it is near 0, the square root gives xi no normal error.
     if paired and expected["xi_over_l"].min() < 0.15:
         del expected["xi_over_l"]
+    if result.job["method"]["kind"] == "cool-walking":
+        del expected["free_energy"]
     assert_agrees(result, expected, **options)
 
 
@@ -73,6 +75,29 @@ def test_parallel_tempering(lattice, clusters):
     result = pt.run(lattice, method, sweeps=60_000, seed=3, measure_every=2)
     assert_exact(result)
     assert result.equilibrated
+
+
+@small
+@pytest.mark.parametrize(
+    "method",
+    [
+        pt.AcceleratedTempering(0.5, 100),
+        pt.CoolWalking(0.7, 5),
+        pt.CoolWalking(0.7, 3, levels=4, jump_probability=1, stop_probability=0.3),
+    ],
+    ids=["accelerated", "cool", "cool in few steps"],
+)
+def test_the_methods_of_2004(lattice, method):
+    result = pt.run(lattice, method, sweeps=300_000, seed=2)
+    assert_exact(result)
+    assert result.round_trips > 100
+
+
+def test_cool_walking_is_exact_where_jumps_do_the_mixing():
+    """A chain of three is far from reversible in a fixed order, and every sweep has a jump."""
+    lattice = L((3,), np.array([[1.0], [0.6], [-0.3]]), np.array([0.8, -0.2, 0.1]))
+    method = pt.CoolWalking(temperatures=[0.5, 1.0, 30.0], jump_probability=1)
+    assert_exact(pt.run(lattice, method, sweeps=3_000_000, seed=1), precision=0.003)
 
 
 def test_given_temperatures_are_kept_and_weighted():

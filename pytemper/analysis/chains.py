@@ -18,7 +18,9 @@ def pooled(means: Floats, errors: Floats) -> Estimate:
     count = known.sum(0)
     mean = np.where(known, means, 0).sum(0) / count
     within = np.square(np.where(known, errors, 0)).sum(0) / (count * count)
-    between = np.square(np.where(known, means - mean, 0)).sum(0) / (count * np.maximum(count - 1, 1))
+    between = np.square(np.where(known, means - mean, 0)).sum(0) / (
+        count * np.maximum(count - 1, 1)
+    )
     error = np.where(count > 0, np.sqrt(np.maximum(within, between)), np.inf)
     return Estimate(mean, error, means, count.astype(float))
 

@@ -111,7 +111,9 @@ class _Sampler(Sampler):
         assert plan.sweeps is not None
         steps = plan.method.steps(plan.sweeps)
         levels = min(len(steps), STEPS if plan.model.samples == 1 else ENSEMBLE_LEVELS)
-        self.cooling = Cooling(steps, *((len(steps), 1) if plan.method.rate else (plan.sweeps, levels)))
+        self.cooling = Cooling(
+            steps, *((len(steps), 1) if plan.method.rate else (plan.sweeps, levels))
+        )
         self._ladder = np.unique(steps)
 
     def build(self, saved: Tree | None) -> None:

@@ -88,7 +88,9 @@ class Sampler(ABC):
     def request(self) -> Request:
         """The walkers that the run needs, or the most that it may."""
         plan = self.plan
-        return Request(plan.seed, plan.chains, paired=plan.chains > 1, initial_state=plan.initial_state)
+        return Request(
+            plan.seed, plan.chains, paired=plan.chains > 1, initial_state=plan.initial_state
+        )
 
     @abstractmethod
     def build(self, saved: Tree | None) -> None:

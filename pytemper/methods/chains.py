@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from pytemper.methods.base import NEVER, Plan, Sampler
+from pytemper.methods.reheating import Reheating
 from pytemper.models.base import Chain, IndependentModel, Request, Space
 from pytemper.parallel.torus import portion
 from pytemper.parallel.world import World
@@ -65,8 +66,15 @@ class Chains:
         plan = self.plan
         seed = int.from_bytes(hashlib.sha256(f"{plan.seed} {index}".encode()).digest()[:8])
         tuning = plan.tune_sweeps * width_of(self.model, plan.method)
-        state = None if plan.initial_state is None else plan.initial_state[index % len(plan.initial_state)]
-        chain = Chain(seed, tuning, plan.draw_limit, state, self._mates, saved and saved["space"])
+        state = (
+            None
+            if plan.initial_state is None
+            else plan.initial_state[index % len(plan.initial_state)]
+        )
+        scale_free = plan.method == Reheating()
+        chain = Chain(
+            seed, tuning, scale_free, plan.draw_limit, state, self._mates, saved and saved["space"]
+        )
         space = self.model.space(chain)
         method = plan.method.ranged(space.scales)
         own = replace(plan, method=method, seed=seed, chains=method.chains(None))

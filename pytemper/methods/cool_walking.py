@@ -40,7 +40,9 @@ class CoolWalking(LadderMethod):
     def __post_init__(self) -> None:
         super().__post_init__()
         chance = partial(checks.real, low=0, high=1)
-        checks.settle(self, move_every=checks.whole, jump_probability=chance, stop_probability=chance)
+        checks.settle(
+            self, move_every=checks.whole, jump_probability=chance, stop_probability=chance
+        )
 
     def settled(self, model: Model) -> Self:
         self.refuse_ensemble(model)

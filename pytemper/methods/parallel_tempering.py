@@ -109,7 +109,11 @@ class _Sampler(LadderSampler):
         method = self.plan.method
         betas = 1 / self.records.temperatures
         return compiled.Swaps(
-            betas, method.swap_every, method.cluster_moves, self.plan.model.samples == 1, **self.traffic.arrays()
+            betas,
+            method.swap_every,
+            method.cluster_moves,
+            self.plan.model.samples == 1,
+            **self.traffic.arrays(),
         )
 
     def next_quench(self) -> int:

@@ -55,7 +55,11 @@ class Records:
         self.doubling = stage is None
         self.width = every if stage is None else max(1, stage // STAGE_BINS)
         levels, samples = len(temperatures), len(self.spread.samples)
-        bins = bin_count(levels * self.spread.total * -(-len(self.names) // 16)) if self.doubling else STAGE_BINS
+        bins = (
+            bin_count(levels * self.spread.total * -(-len(self.names) // 16))
+            if self.doubling
+            else STAGE_BINS
+        )
         self.sums = np.zeros((bins, levels, len(self.names), samples))
         self.counts = np.zeros((bins, levels), np.int64)
         self.origins = np.full((levels, samples), np.nan)

@@ -124,6 +124,7 @@ class Chain:
 
     seed: int
     tuning: int  # about how many proposals the method makes while it tunes
+    scale_free: bool  # no temperature has a meaning, so the energy may be rescaled
     draw_limit: int
     initial_state: Any
     world: World  # the ranks that share its evaluations

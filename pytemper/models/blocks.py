@@ -150,7 +150,9 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
                 if states is None:
                     places = self.block.places.ravel()[self.block.slots(piece)]
                     key = (self.seed, compiled.purposes["start"], np.zeros(1, np.uint64))
-                    words = compiled.random_words(*key, places.ravel(), np.array([walker], np.uint32), 2)
+                    words = compiled.random_words(
+                        *key, places.ravel(), np.array([walker], np.uint32), 2
+                    )
                     masks = self.block.masks.reshape(2, -1)[:, self.block.slots(piece)]
                     state.reshape(2, -1)[:, piece.words] = words.reshape(masks.shape) & masks
                 else:

@@ -262,9 +262,7 @@ class Lattice(Model, Space):
     def _engine(self, request: Request) -> type[BlockWalkers] | type[EnsembleWalkers]:
         ladder = request.rungs > 1 and not request.stashing
         small = max(self.shape) < SMALL_SIDE and self.sites < SMALL_SITES
-        return (
-            EnsembleWalkers if self.samples > 1 or (small and ladder) else BlockWalkers
-        )
+        return EnsembleWalkers if self.samples > 1 or (small and ladder) else BlockWalkers
 
     def useful_ranks(self, request: Request, ranks: int) -> int:
         return self._engine(request).useful_ranks(self, request, ranks)

@@ -36,7 +36,7 @@ class DensityResult(Result):
     @property
     def model_name(self) -> str:
         kind = self.job["model"]["log_prob"].replace("function", "density")
-        return f"{kind} of {len(self.names)} parameters, {self.job['chains']} chains"
+        return f"{kind} of {len(self.names)} parameters, {self.job['chains']} chain{'s' * (self.job['chains'] > 1)}"
 
     @cached_property
     def _chains(self) -> list[Result]:
@@ -56,7 +56,8 @@ class DensityResult(Result):
     @property
     def _best(self) -> Floats:
         self._part("space")
-        return min((space["best"] for space in self._spaces), key=lambda best: best[0])
+        bests = (np.append(s["best"][0] / s["gain"], s["best"][1:]) for s in self._spaces)
+        return min(bests, key=lambda best: best[0])
 
     @property
     def best_energy(self) -> float:
@@ -76,8 +77,16 @@ class DensityResult(Result):
     @property
     def minima(self) -> Floats:
         """The energies at the modes that each chain found, lowest first."""
-        found = [-np.asarray(space["modes"]["heights"]) for space in self._spaces]
-        return np.sort(np.concatenate([*found, *(chain.minima for chain in self._chains)]))
+        found = [
+            np.append(-space["modes"]["heights"], chain.minima) / space["gain"]
+            for chain, space in zip(self._chains, self._spaces, strict=True)
+        ]
+        return np.sort(np.concatenate(found))
+
+    @property
+    def trace(self) -> dict[str, NDArray[Any]]:
+        gain = self._part("space")["gain"]
+        return {k: v if k == "sweep" else v / gain for k, v in super().trace.items()}
 
     @property
     def modes(self) -> list[Floats]:
@@ -209,13 +218,19 @@ class DensityResult(Result):
         def doubt(check: str, message: str, failed: Any, names: Any) -> Iterator[Doubt]:
             if culprits := [str(name) for name, bad in zip(names, failed, strict=True) if bad]:
                 more = ", ..." if len(culprits) > 8 else ""
-                yield Doubt(check, f"{message} {', '.join(culprits[:8])}{more}", self.temperatures > 0)
+                yield Doubt(
+                    check, f"{message} {', '.join(culprits[:8])}{more}", self.temperatures > 0
+                )
 
         apart = ~(self.r_hat <= LARGEST_R_HAT)
         yield from doubt("r_hat", f"R-hat is over {LARGEST_R_HAT} for", apart, self.names)
         few = ~(self.ess >= FEWEST_EFFECTIVE_DRAWS)
         message = f"there are under {FEWEST_EFFECTIVE_DRAWS} effective draws of"
         yield from doubt("ess", message, few, self.names)
+        model = self.job["model"]
+        if not len(self.acceptance) and (model["step"] or not model["jumps"]):
+            message = "plain steps at one temperature cannot show that there is no other mode"
+            yield Doubt("trapped", message, self.temperatures > 0)
         if len(self.acceptance):
             fewest = equilibration.FEWEST_ROUND_TRIPS
             slow = [chain.round_trips < fewest for chain in self._chains]
@@ -227,7 +242,9 @@ class DensityResult(Result):
         table = super().table()
         by_name = [table["observables"].pop(name, None) for name in self.names]
         if by_name[0]:
-            table["parameters"] = {key: np.array([one[key] for one in by_name]) for key in by_name[0]}
+            table["parameters"] = {
+                key: np.array([one[key] for one in by_name]) for key in by_name[0]
+            }
         if self.log_z is not None:
             table |= {"log_z": self.log_z, "log_z_error": self.log_z_error}
         return table | {"r_hat": self.r_hat, "ess": self.ess}

@@ -24,7 +24,9 @@ def panels(runs: dict[str, DensityResult]) -> Iterator[Callable[[Any], None]]:
         else:
             shown = range(min(len(result.names), MOST_PARAMETERS))
             yield from (partial(_marginal, result=result, index=i) for i in shown)
-            yield from (partial(_pair, result=result, pair=p) for p in itertools.combinations(shown, 2))
+            yield from (
+                partial(_pair, result=result, pair=p) for p in itertools.combinations(shown, 2)
+            )
             yield partial(_trace, result=result)
             yield partial(_energy, result=result, title="The first walker")
             if len(result.acceptance):

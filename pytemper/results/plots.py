@@ -100,9 +100,9 @@ def _draw(axes: Any, draw: Callable[..., Any], runs: Runs, colours: dict[str, st
 def _trace(axes: Any, label: str, result: Result, colour: str) -> Any:
     axes.set(xlabel="sweeps", ylabel=LABELS["energy"], title="The walker")
     trace = result.trace
-    return axes.plot(trace["sweep"], trace["energy"] / result.system.sites, c=colour, lw=0.8, alpha=0.8)[
-        0
-    ]
+    return axes.plot(
+        trace["sweep"], trace["energy"] / result.system.sites, c=colour, lw=0.8, alpha=0.8
+    )[0]
 
 
 def _lowest_so_far(axes: Any, label: str, result: Result, colour: str) -> Any:
@@ -135,7 +135,9 @@ def _observable(
 
 def _overlaps(axes: Any, label: str, result: LatticeResult, colour: str) -> Any:
     q, density, error = result.overlap_distribution()
-    axes.set(xticks=[-1, 0, 1], xlabel="$q$", ylabel="$P(q)$", title="Overlaps at the coldest level")
+    axes.set(
+        xticks=[-1, 0, 1], xlabel="$q$", ylabel="$P(q)$", title="Overlaps at the coldest level"
+    )
     if result.samples > 1:
         axes.fill_between(q, density[0] - error[0], density[0] + error[0], color=colour, alpha=0.3)
     return axes.plot(q, density[0], c=colour, lw=1)[0]

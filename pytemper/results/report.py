@@ -159,7 +159,9 @@ def _comparison_row(name: str, result: Result) -> dict[str, str]:
     if not isinstance(result, DensityResult):
         return row | {"per spin": f"{_per_spin(result):.5f}"}
     row["seconds"] = f"{result.machine['seconds']:.1f}"
-    return row if result.weight_error is None else row | {"weight error": f"{result.weight_error:.3f}"}
+    return (
+        row if result.weight_error is None else row | {"weight error": f"{result.weight_error:.3f}"}
+    )
 
 
 def _comparison(study: Study) -> Iterator[str]:

@@ -69,6 +69,36 @@ def test_as_many_ranks_as_temperatures_hold_one_replica_each(mpi):
     assert (machine["teams"], machine["process_grid"]) == (size, [1, 1])
 
 
+def test_a_density_has_a_chain_for_each_rank_and_keeps_that_number(mpi, output):
+    world, density = mpi.COMM_WORLD, pt.Density("periodic")
+    first = pt.run(density, sweeps=200, output=output)
+    assert len(first.draws) == first.job["chains"] == max(4, world.size)
+    longer = alone(
+        mpi, lambda: pt.run(density, sweeps=300, output=output, comm=mpi.COMM_SELF).draws
+    )
+    assert len(longer) == max(4, world.size)
+
+
+def test_a_costly_density_has_a_level_on_each_rank(mpi):
+    calls, size = [], mpi.COMM_WORLD.size
+    density = pt.Density(lambda x: calls.append(1) or -x @ x, start=[0.0], step=0.5)
+    method = pt.ParallelTempering(temperatures=np.geomspace(1, 9, size))
+    pt.run(density, method, sweeps=100, chains=1)
+    assert 100 <= len(calls) < 150
+
+
+def test_a_nan_on_one_rank_stops_all(mpi, output):
+    calls = []
+
+    def log_prob(x):
+        calls.append(1)
+        return np.nan if mpi.COMM_WORLD.rank == 1 and len(calls) > 500 else -x @ x
+
+    with pytest.raises(ValueError, match="returned nan at x0 = "):
+        pt.run(pt.Density(log_prob, [(-3, 3)]), sweeps=1000, output=output, checkpoint_every=0)
+    assert not pt.load(output).finished
+
+
 def test_surplus_ranks_idle_and_one_line_says_so(mpi, capsys):
     result = pt.run(pt.Lattice((4, 4)), pt.Metropolis(), sweeps=10)
     said = "".join(mpi.COMM_WORLD.allgather(capsys.readouterr().err))

@@ -69,7 +69,9 @@ class _Climb:
             return None
         gradient, curvature = found
         self.slope = np.linalg.solve(self.frame.T, gradient)
-        sizes, axes = np.linalg.eigh(curvature) if self.full else (np.diag(curvature), np.eye(len(self.x)))
+        sizes, axes = (
+            np.linalg.eigh(curvature) if self.full else (np.diag(curvature), np.eye(len(self.x)))
+        )
         self.frame = self.frame @ axes
         # No axis grows by more than 30 times in a step, nor much beyond the box.
         in_box = 12 * np.square(self.frame / self.ground.extent[:, None]).sum(0)
@@ -81,7 +83,9 @@ class _Climb:
             moves.append(self._along_walls(free))
         if not self.full:
             moves.append(newton + self.x - self.before)
-        tries = np.clip(self.x + np.concatenate([np.outer(STRIDES, move) for move in moves]), *self.ground.walls)
+        tries = np.clip(
+            self.x + np.concatenate([np.outer(STRIDES, move) for move in moves]), *self.ground.walls
+        )
         values = self.ground.height(tries)
         gain = max(values.max() - self.value, 0)
         self.before = self.x
@@ -122,7 +126,9 @@ def climb(
     width, shape, stalls = WIDEST, None, 0
     for _ in range(min(MOST_STEPS if full else 10 * MOST_STEPS, budget // state.cost)):
         # Rounding errors grow with the value, so far from the top the stencil must be wider.
-        outcome = state.step(max(width, min(1e-6 * math.sqrt(abs(state.value)), 1e6) * (shape is None)))
+        outcome = state.step(
+            max(width, min(1e-6 * math.sqrt(abs(state.value)), 1e6) * (shape is None))
+        )
         if outcome is None:
             state.frame = state.frame / 6
             continue

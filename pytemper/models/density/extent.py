@@ -15,12 +15,13 @@ OPEN_HOT = 100.0  # the hottest temperature where nothing else holds the walkers
 MOST_STRIDES = 20  # each four times the last
 
 
-def hot_for(energies: Floats) -> float:
-    """A power of two at which the lower energies of random points differ by about one."""
+def spread_of(energies: Floats) -> float:
+    """A power of two by about which the lower energies of random points differ."""
+    energies = energies[np.isfinite(energies)]
     if len(energies) < 4:
         return OPEN_HOT
     low, middle = np.quantile(energies, [0.05, 0.5])
-    return 2.0 ** round(math.log2(np.clip((middle - low) / 1.5, 4, 1e30)))
+    return 2.0 ** round(math.log2(np.clip((middle - low) / 1.5 or 1, 1e-100, 1e30)))
 
 
 def around(

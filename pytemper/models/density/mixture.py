@@ -137,7 +137,9 @@ class Mixture:
         root, others = self.roots[k], self.take([i for i in range(len(self)) if i != k])
         masses = np.full(2, self.log_masses[k] - math.log(2))
         if len(self) % 2:
-            return others + Mixture.of_masses(masses, self.means[[k, k]], np.array([0.7 * root, 1.3 * root]))
+            return others + Mixture.of_masses(
+                masses, self.means[[k, k]], np.array([0.7 * root, 1.3 * root])
+            )
         axis = np.linalg.svd(root / np.linalg.norm(root, axis=1)[:, None])[2][0]
         axis = axis + np.cos(len(self) * np.arange(1, len(axis) + 1)) / 2 / math.sqrt(len(axis))
         axis /= np.linalg.norm(axis)

@@ -37,7 +37,9 @@ class Tuning:
 
     def at(self, temperatures: Floats) -> "Tuning":
         known, *values = vars(self).values()
-        return Tuning(temperatures, *(np.interp(np.log(temperatures), np.log(known), v) for v in values))
+        return Tuning(
+            temperatures, *(np.interp(np.log(temperatures), np.log(known), v) for v in values)
+        )
 
     def improved(self, scores: Floats, dim: int) -> "Tuning":
         """From the [anchor, column] scores of points.pxi, at these temperatures."""

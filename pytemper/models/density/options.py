@@ -101,7 +101,9 @@ class Density(IndependentModel):
             lists["bounds"] = [built_in.bounds] * dim
         if built_in and built_in.periodic and self.periods is None:
             lists["periods"] = [2 * math.pi] * dim
-        bounds, periods = zip(*map(_check_range, names, lists["bounds"], lists["periods"]), strict=True)
+        bounds, periods = zip(
+            *map(_check_range, names, lists["bounds"], lists["periods"]), strict=True
+        )
         for name, value in (("names", names), ("bounds", bounds), ("periods", periods)):
             object.__setattr__(self, name, value)
 
@@ -109,7 +111,9 @@ class Density(IndependentModel):
         low, high = self.limits
         outside = ((points < low) | (points > high)) & (self.period_array == 0)
         if outside.any():
-            raise ValueError(f"{name} is outside the bounds of {self.names[np.nonzero(outside)[-1][0]]}")
+            raise ValueError(
+                f"{name} is outside the bounds of {self.names[np.nonzero(outside)[-1][0]]}"
+            )
 
     def check_state(self, state: Any) -> Floats:
         """One point, or a stack of them that are dealt to the chains."""
@@ -224,6 +228,8 @@ def _check_range(name: str, bounds: Any, period: Any) -> tuple[tuple[Any, Any], 
     )
     if low is not None and high is not None and not low < high:
         raise ValueError(f"the bounds of {name} must have low < high, not ({low:g}, {high:g})")
-    if period and (low is None or high is None or not math.isclose(high - low, period, rel_tol=1e-6)):
+    if period and (
+        low is None or high is None or not math.isclose(high - low, period, rel_tol=1e-6)
+    ):
         raise ValueError(f"the bounds of {name} must span its period, {period:g}")
     return (low, high), (high - low if period and low is not None and high is not None else None)

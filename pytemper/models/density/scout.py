@@ -21,7 +21,12 @@ class Scout:
     """One outing, with `budget` evaluations, of which a climb may take `climb_budget`."""
 
     def __init__(
-        self, ground: Ground, known: Mixture, rng: np.random.Generator, budget: int, climb_budget: int
+        self,
+        ground: Ground,
+        known: Mixture,
+        rng: np.random.Generator,
+        budget: int,
+        climb_budget: int,
     ) -> None:
         self.known, self.rng, self.budget, self.climb_budget = known, rng, budget, climb_budget
         self._height = ground.height
@@ -87,7 +92,9 @@ class Scout:
         along = np.linspace(min(first, 0), max(last, 1), LINE_POINTS)
         points = a + np.outer(along, b - a)
         values = self.ground.height(points)
-        peaks = (values > np.append(-np.inf, values[:-1])) & (values > np.append(values[1:], -np.inf))
+        peaks = (values > np.append(-np.inf, values[:-1])) & (
+            values > np.append(values[1:], -np.inf)
+        )
         peaks &= np.minimum(np.abs(along), np.abs(along - 1)) > along[1] - along[0]
         order = np.argsort(values[peaks])[-2:]
         self.leads += zip(points[peaks][order], values[peaks][order], strict=True)

@@ -25,6 +25,7 @@ P, T = ParamSpec("P"), TypeVar("T")
 # Scouting may take this many evaluations for each one that the method makes while it tunes.
 SCOUTING = 0.6
 OUTINGS = 10
+COOLEST_HOT, SEARCH_SPREAD = 4.0, 16.0
 MOST_MODES = 128
 MOST_FITTED = 4000  # draws
 # A mixture whose jumps are accepted this often is left as it is.
@@ -79,7 +80,9 @@ class DensitySpace(Space):
         role = "log_prob"
         if self._prior and not self._prior(point[None])[0] < math.inf:
             role = "log_prior"
-        raise ValueError(f"{role} returned {value} at {targets.name_point(self.density.names, point)}")
+        raise ValueError(
+            f"{role} returned {value} at {targets.name_point(self.density.names, point)}"
+        )
 
     @property
     def spent(self) -> int:  # type: ignore[override]
@@ -121,20 +124,33 @@ class DensitySpace(Space):
         if not density.bounded:
             box, hot = extent.around(density, self._start[0], self._prior, self.height)
         self.ground = self._ground(box)
-        probes = rng.uniform(*self.ground.box, (int(np.clip(self.scouting // 50, 16, 256)), density.dim))
+        probes = rng.uniform(
+            *self.ground.box, (int(np.clip(self.scouting // 50, 16, 256)), density.dim)
+        )
         prior, energies = self.evaluate(probes)
         if start is None and np.isinf(energies).all():
             probes = rng.uniform(*self.ground.box, (max(self.scouting // 4, 64), density.dim))
             prior, energies = self.evaluate(probes)
         if start is None:
             lowest = probes[[np.argmin(energies - prior)]]
-            self._place(lowest, f"log_prob is minus infinity at {len(probes)} random points: give a start")
-        self.hot: float = hot or extent.hot_for(energies[np.isfinite(energies)])
+            self._place(
+                lowest, f"log_prob is minus infinity at {len(probes)} random points: give a start"
+            )
+        if self.chain.scale_free and density.bounded and not self._prior:
+            energies = self._magnify(energies)
+        self.hot: float = hot or max(extent.spread_of(energies), COOLEST_HOT)
         if density.adapts:
             scout = Scout(self.ground, self.modes, rng, self.scouting * 3 // 5, self.reserve)
             scout.consider(probes, prior - energies)
             scout.leads.append((self.points[0, :-2], self.points[0, -2] - self.points[0, -1]))
             self._add_modes(scout)
+
+    def _magnify(self, energies: Floats) -> Floats:
+        """Climbs judge gains in units of 1, so a search scales a flat function up, exactly."""
+        gain = self.landscape.gain = max(1, SEARCH_SPREAD / extent.spread_of(energies))
+        self.landscape.best[0] *= gain
+        self._start[0, -1] *= gain
+        return energies * gain
 
     def _place(self, point: Floats, complaint: str) -> None:
         values = self.evaluate(point)
@@ -146,7 +162,9 @@ class DensitySpace(Space):
 
     def _add_modes(self, scout: Scout) -> None:
         found = scout.search(self.most_components)
-        self.modes = (self.modes + found).heaviest(max(MOST_MODES // self.density.dim, self.most_components))
+        self.modes = (self.modes + found).heaviest(
+            max(MOST_MODES // self.density.dim, self.most_components)
+        )
         self.mixture = (self.mixture + found).heaviest(self.most_components)
         self.spare = scout.budget
 
@@ -229,6 +247,7 @@ class DensitySpace(Space):
             "evaluations": self.spent,
             "spare": self.spare,
             "hot": self.hot,
+            "gain": self.landscape.gain,
             "box": self.ground.box,
             "best": np.array(self.landscape.best),
             "modes": self.modes.save(),
@@ -240,7 +259,7 @@ class DensitySpace(Space):
 
     def _restore(self, tree: Tree) -> None:
         self.landscape.evaluations, self.spare = tree["evaluations"], tree["spare"]
-        self.hot = tree["hot"]
+        self.hot, self.landscape.gain = tree["hot"], tree["gain"]
         self.ground = self._ground(np.array(tree["box"]))
         np.asarray(self.landscape.best)[:] = tree["best"]
         self.modes, self.mixture = map(Mixture.restored, (tree["modes"], tree["mixture"]))

@@ -62,7 +62,7 @@ def compiled_target(function: Any) -> Any:
     if isinstance(function, str):
         return BUILT_IN[function].target
     pointer = getattr(function, "ctypes", function)  # of a Numba cfunc
-    if isinstance(pointer, ctypes._CFuncPtr):  # type: ignore[attr-defined]
+    if isinstance(pointer, ctypes._CFuncPtr):
         from scipy import LowLevelCallable
 
         function = LowLevelCallable(pointer)
@@ -104,7 +104,9 @@ class UserFunction:
         try:
             return compiled.floats_of(values)
         except TypeError:
-            return np.array([self._checked(v, p[None])[0] for v, p in zip(values, points, strict=True)])
+            return np.array(
+                [self._checked(v, p[None])[0] for v, p in zip(values, points, strict=True)]
+            )
 
     def _at_once(self, points: Floats) -> Floats:
         try:

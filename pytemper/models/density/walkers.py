@@ -88,7 +88,10 @@ class DensityWalkers(Walkers, compiled.Points):
     def settle(self, sweep: int) -> None:
         """All walkers become the mode above the best of them or, at first, the best point seen."""
         walker, best = self._best_walker(), np.array(self.space.landscape.best)
-        if best[0] < min(self.shelves[:, -1] - self.shelves[:, -2]) and not (walker == self.settled).all():
+        if (
+            best[0] < min(self.shelves[:, -1] - self.shelves[:, -2])
+            and not (walker == self.settled).all()
+        ):
             walker = np.append(best[1:], (0, best[0]))
         self.settled = self._polished(walker)
         self._set(self.settled)
@@ -99,16 +102,18 @@ class DensityWalkers(Walkers, compiled.Points):
 
     def merge(self, shelf: int) -> None:
         old, new = self.shelves[shelf], self._best_walker()
-        self.settled = self.shelves[shelf] = new if new[-1] - new[-2] <= old[-1] - old[-2] else old.copy()
+        self.settled = self.shelves[shelf] = (
+            new if new[-1] - new[-2] <= old[-1] - old[-2] else old.copy()
+        )
         self._set(self.settled)
 
     def reached(self, target: float) -> bool:
-        return bool(self.space.landscape.best[0] <= target)
+        return bool(self.space.landscape.best[0] <= target * self.space.landscape.gain)
 
     def save(self) -> Tree:
         return {
             "points": self.get().reshape(self.chains, self.rungs, -1),
-            "best_energy": np.array(self.space.landscape.best[:1]),
+            "best_energy": np.array(self.space.landscape.best[:1]) / self.space.landscape.gain,
             "log_z_guesses": self.log_z[[0, -1]],
             "scores": self.scores,
             "bridges": np.array(self.bridges),
