@@ -214,11 +214,13 @@ cdef class Blocks(SpinWalkers):
         cdef uint32_t *streams
         cdef double beta
         cdef int turn, p, rung
+        cdef bint backwards
         for i in range(self.count):
             rung = self.slot_of[self.first + i, 1]
             if self.purpose == QUENCH and rung > 0:
                 continue
             beta = self.beta[self.slot_of[self.first + i, 0], rung]
+            backwards = self.purpose == EXCURSION and rung == 0
             if self.limbs:
                 heat.warmth = warmth_of(beta, self.unit)
             else:
@@ -226,7 +228,7 @@ cdef class Blocks(SpinWalkers):
             for sweep in range(start, stop):
                 streams = self.streams_at(i, sweep)
                 for turn in range(self.pass_count):
-                    p = self.pass_count - 1 - turn if self.purpose == EXCURSION and not rung else turn
+                    p = self.pass_count - 1 - turn if backwards else turn
                     self.update(i, self.passes[p], NULL if self.descending else &heat,
                                 streams if p < 2 else NULL,
                                 key_of(self.seed, sweep, self.purpose + p * PART))

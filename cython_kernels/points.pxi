@@ -126,8 +126,8 @@ cdef class Proposals:
             terms[k] = self.heights[anchor, k] - 0.5 * sum_doubles(squares)
         return log_sum_exp(terms, self.components)
 
-    cdef inline int propose(self, Py_ssize_t anchor, const double *x, const double *z, const float *dice,
-                     Py_ssize_t row, double *y) noexcept nogil:
+    cdef inline int propose(self, Py_ssize_t anchor, const double *x, const double *z,
+                            const float *dice, Py_ssize_t row, double *y) noexcept nogil:
         """Put in y a proposal from x, given normals z; return the column that scores it."""
         cdef const double *odds = &self.odds[anchor, 0]
         cdef double kind = dice[KIND * row] - odds[JUMP_SHARE], size = odds[STEP]

@@ -65,8 +65,8 @@ def solve(
 ) -> Result:
     """Search for the lowest energy of `model`: see `best_energy` and `best_state`.
 
-    The budget is `sweeps` or `evaluations`, or else `time_limit` seconds, or else set by the model. The search
-    ends early at an energy of `target` or less. The other arguments are those of `run`.
+    The budget is `sweeps` or `evaluations`, or else `time_limit` seconds, or else set by the
+    model. The search ends early at an energy of `target` or less. Other arguments are as in `run`.
     """
     options = {"sweeps": sweeps, "seed": seed, "time_limit": time_limit, "target": target}
     options |= {"checkpoint_every": checkpoint_every, "initial_state": initial_state}

@@ -95,7 +95,7 @@ def hint(word: object, known: Iterable[str]) -> str:
 
 def choice(name: str, value: Any, known: Collection[str]) -> str:
     """One of `known`, in any letter case."""
-    word = value.strip().lower() if isinstance(value, str) else None
+    word = value.strip().lower() if isinstance(value, str) else ""
     if word not in known:
         raise ValueError(f"unknown {name} {reprlib.repr(value)}: {hint(value, known)}")
     return word

@@ -79,7 +79,7 @@ def _read(path: Path) -> Table:
 
 
 def _folded(table: Table, keep_keys: bool = False) -> Table:
-    """With keys in lower case and underscores. The names of runs and parameters stay as they are."""
+    """With keys in lower case and underscores. Names of runs and parameters stay as they are."""
     folded: Table = {}
     for key, value in table.items():
         name = key if keep_keys else key.lower().replace("-", "_")
@@ -142,7 +142,8 @@ def _build(options: Any, table: Table, prefix: str, folder: Path) -> Any:
 def _resolved(value: Any, folder: Path) -> Any:
     """x.npy stands for its array, and x.py:f for its function, beside the job file."""
     if isinstance(value, str) and ".py:" in value:
-        return _function(*value.rsplit(":", 1), folder)
+        file, name = value.rsplit(":", 1)
+        return _function(file, name, folder)
     if not (isinstance(value, str) and value.lower().endswith(".npy")):
         return value
     try:

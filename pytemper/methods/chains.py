@@ -41,7 +41,10 @@ class Chains:
         self._request = Request(plan.seed, 1, plan.method.width(self.model.typical_levels))
         self._teams = min(world.size, plan.chains)
         self._team_size = self.model.useful_ranks(self._request, world.size // self._teams)
-        self.layout = {"layout": "independent chains", "ranks_used": self.useful_ranks()}
+        self.layout: dict[str, Any] = {
+            "layout": "independent chains",
+            "ranks_used": self.useful_ranks(),
+        }
         self.layout["ranks_per_chain"] = self._team_size
 
     def useful_ranks(self) -> int:
@@ -116,5 +119,5 @@ class Chains:
     def save(self) -> Tree:
         mine = self.members.items() if self._mates.rank == 0 else ()
         trees = ((str(index), m.save() | {"space": m.space.save()}) for index, m in mine)
-        chains = dict(self.world.funnel(trees))
+        chains: Tree = dict(self.world.funnel(trees))
         return {"sweep": max((t["sweep"] for t in chains.values()), default=0), "chains": chains}

@@ -30,7 +30,8 @@ def check_range(t_min: float | None, t_max: float | None, may_meet: bool = False
 
 def geometric(first: float, last: float, count: int) -> Floats:
     """`count` values in equal ratios, with exactly these ends."""
-    values = compiled.exps(np.linspace(*compiled.logs([first, last]), count))
+    start, stop = compiled.logs([first, last])
+    values = compiled.exps(np.linspace(start, stop, count))
     values[0], values[-1] = first, last
     return values
 

@@ -88,7 +88,7 @@ class Walkers:
         raise NotImplementedError
 
     def merge(self, shelf: int) -> None:
-        """Give a shelf's state the parts of the walker that lower its energy; then be that state."""
+        """Give a shelf's state the parts of the walker that lower its energy; then be it."""
         raise NotImplementedError
 
 

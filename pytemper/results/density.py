@@ -36,7 +36,8 @@ class DensityResult(Result):
     @property
     def model_name(self) -> str:
         kind = self.job["model"]["log_prob"].replace("function", "density")
-        return f"{kind} of {len(self.names)} parameters, {self.job['chains']} chain{'s' * (self.job['chains'] > 1)}"
+        count = self.job["chains"]
+        return f"{kind} of {len(self.names)} parameters, {count} chain{'s' * (count > 1)}"
 
     @cached_property
     def _chains(self) -> list[Result]:
@@ -72,7 +73,7 @@ class DensityResult(Result):
         """[walker, parameter]: chain after chain, each from its coldest rung up."""
         self._part("walkers")
         points = (np.asarray(chain._part("walkers")["points"]) for chain in self._chains)
-        return np.vstack([np.vstack(p.swapaxes(0, 1)) for p in points])[:, :-2]
+        return np.vstack([rung for p in points for rung in p.swapaxes(0, 1)])[:, :-2]
 
     @property
     def minima(self) -> Floats:
@@ -147,7 +148,7 @@ class DensityResult(Result):
         """For a built-in target: the largest error in the share of a peak of the first marginal."""
         if (density := self.built_in) is None or not self.draws.size:
             return None
-        x = np.linspace(*density.limits[:, 0], 20001)
+        x = np.linspace(density.limits[0, 0], density.limits[1, 0], 20001)
         exact = density.marginal(x)
         dips = np.flatnonzero((exact[1:-1] < exact[:-2]) & (exact[1:-1] < exact[2:])) + 1
         shares = np.add.reduceat(exact, [0, *dips]) / exact.sum()

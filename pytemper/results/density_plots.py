@@ -45,7 +45,7 @@ def _marginal(axes: Any, result: DensityResult, index: int, title: str = "") -> 
     values, exact = result.draws[..., index].ravel(), result.built_in if index == 0 else None
     ends = np.quantile(values, [0.0005, 0.9995])
     if exact is not None:
-        x = np.linspace(*exact.limits[:, 0], 4001)
+        x = np.linspace(exact.limits[0, 0], exact.limits[1, 0], 4001)
         density = exact.marginal(x)
         seen = x[density > density.max() / 300]
         ends = np.array([min(ends[0], seen[0]), max(ends[1], seen[-1])])

@@ -27,6 +27,9 @@ class Ground:
     box: Floats  # finite: the bounds, or where the density or its prior has fallen away
     periods: Floats
 
+    def random_points(self, rng: np.random.Generator, count: int) -> Floats:
+        return rng.uniform(self.box[0], self.box[1], (count, len(self.periods)))
+
     @property
     def extent(self) -> Floats:
         return self.box[1] - self.box[0]
@@ -35,7 +38,7 @@ class Ground:
 class _Climb:
     def __init__(self, ground: Ground, x: Floats, value: float, frame: Floats, full: bool) -> None:
         self.ground, self.x, self.value, self.frame, self.full = ground, x, value, frame, full
-        self.slope = np.zeros(len(x))
+        self.slope: Floats = np.zeros(len(x))
         self.pairs = np.triu_indices(len(x) if full else 0, 1)
         unit = np.eye(len(x))
         both = unit[self.pairs[0]] + unit[self.pairs[1]]

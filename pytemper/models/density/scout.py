@@ -45,7 +45,7 @@ class Scout:
 
     def probe(self, count: int) -> None:
         if (count := min(count, MOST_PROBES, MOST_PROBES * 32 // len(self.ground.periods))) > 0:
-            points = self.rng.uniform(*self.ground.box, (count, len(self.ground.periods)))
+            points = self.ground.random_points(self.rng, count)
             self.consider(points, self.ground.height(points))
 
     def search(self, most: int) -> Mixture:
@@ -53,7 +53,7 @@ class Scout:
         before, patience = len(self.known), 3
         self._unused, self._explained_by = np.ones(len(self.values), bool), 0
         for turn in itertools.count():
-            fresh = self.budget >= self.climb_budget // 4 and patience > 0
+            fresh: object = self.budget >= self.climb_budget // 4 and patience > 0
             fresh = fresh and len(self.known) - before < most and (self.leads or self._unused.any())
             if len(self.known) and not fresh:
                 break

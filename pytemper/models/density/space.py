@@ -21,7 +21,8 @@ from pytemper.storage.tree import Tree
 if TYPE_CHECKING:
     from pytemper.models.density.options import Density
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 # Scouting may take this many evaluations for each one that the method makes while it tunes.
 SCOUTING = 0.6
 OUTINGS = 10
@@ -124,12 +125,10 @@ class DensitySpace(Space):
         if not density.bounded:
             box, hot = extent.around(density, self._start[0], self._prior, self.height)
         self.ground = self._ground(box)
-        probes = rng.uniform(
-            *self.ground.box, (int(np.clip(self.scouting // 50, 16, 256)), density.dim)
-        )
+        probes = self.ground.random_points(rng, int(np.clip(self.scouting // 50, 16, 256)))
         prior, energies = self.evaluate(probes)
         if start is None and np.isinf(energies).all():
-            probes = rng.uniform(*self.ground.box, (max(self.scouting // 4, 64), density.dim))
+            probes = self.ground.random_points(rng, max(self.scouting // 4, 64))
             prior, energies = self.evaluate(probes)
         if start is None:
             lowest = probes[[np.argmin(energies - prior)]]

@@ -1,6 +1,5 @@
 """Users' functions and the built-in landscapes, as compiled `Target`s."""
 
-import ctypes
 import math
 import re
 import reprlib
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from pytemper.kernels import compiled
 from pytemper.parallel.world import World
 
-Floats = NDArray[np.float64]
+Floats = NDArray[Any]
 _COUNT = r"(?:int|long|long long|int32_t|int64_t|intptr_t|size_t|npy_intp|Py_ssize_t|unsigned \w+)"
 SIGNATURES = {
     rf"double \({_COUNT}, double \*(, void \*)?\)": True,
@@ -61,8 +60,8 @@ def compiled_target(function: Any) -> Any:
     """The `Target` of a built-in or compiled function; None for a Python one."""
     if isinstance(function, str):
         return BUILT_IN[function].target
-    pointer = getattr(function, "ctypes", function)  # of a Numba cfunc
-    if isinstance(pointer, ctypes._CFuncPtr):
+    pointer: Any = getattr(function, "ctypes", function)  # of a Numba cfunc
+    if hasattr(pointer, "argtypes") and hasattr(pointer, "restype"):
         from scipy import LowLevelCallable
 
         function = LowLevelCallable(pointer)
