@@ -332,11 +332,5 @@ cdef class Blocks(SpinWalkers):
             if self.slot_of[self.first + i, 0] == chain:
                 memcpy(&self.spins[i, 0], &self.stashed[i, 0], self.spins.strides[0])
 
-    cdef int excursion(self, int64_t number) except -1 nogil:
-        self.purpose = EXCURSION
-        self.sweep(number, number + 1)
-        self.purpose = FLIP
-        return 0
-
     cdef int tally_pairs(self) except -1 nogil:
         raise NotImplementedError

@@ -72,6 +72,9 @@ INLINE vu set_if_at_most(vu v, vf a, vf b, vu x) {
     return (vu)_mm512_mask_or_epi32(Z(v), _mm512_cmp_ps_mask((__m512)a, (__m512)b, _CMP_LE_OQ),
                                     Z(v), Z(x));
 }
+INLINE uint32_t lanes_at_most(vf a, vf b) {
+    return _mm512_cmp_ps_mask((__m512)a, (__m512)b, _CMP_LE_OQ);
+}
 #else
 INLINE vu pick(vu m, vu a, vu b) { return b ^ (m & (a ^ b)); }
 INLINE vu xor3(vu a, vu b, vu c) { return a ^ b ^ c; }
@@ -81,6 +84,7 @@ INLINE vu add_if(vu v, vu bits, vu bit, vu x) { return v + (x & ~(vu)((bits & bi
 INLINE vu set_if_below(vu v, vu a, vu b, vu x) { return v | (x & (vu)(a < b)); }
 INLINE vu set_if_at_most(vu v, vf a, vf b, vu x) { return v | (x & (vu)(a <= b)); }
 #if LANES == 8
+INLINE uint32_t lanes_at_most(vf a, vf b) { return _mm256_movemask_ps((__m256)(a <= b)); }
 INLINE int any(vu v) { return !_mm256_testz_si256((__m256i)v, (__m256i)v); }
 INLINE vq mul_even(vq a, uint32_t m) {
     return (vq)_mm256_mul_epu32((__m256i)a, _mm256_set1_epi32(m));
@@ -91,6 +95,7 @@ INLINE vu nibble_counts(vu v) {
     return (vu)_mm256_shuffle_epi8((__m256i)table, (__m256i)v);
 }
 #else
+INLINE uint32_t lanes_at_most(vf a, vf b) { return or_lanes((vu)(a <= b) & (vu){1, 2, 4, 8}); }
 INLINE int any(vu v) { return (((vq)v)[0] | ((vq)v)[1]) != 0; }
 #ifdef __x86_64__
 INLINE vq mul_even(vq a, uint32_t m) { return (vq)_mm_mul_epu32((__m128i)a, _mm_set1_epi32(m)); }

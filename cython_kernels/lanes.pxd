@@ -41,6 +41,7 @@ cdef extern from "lanes.h" nogil:
     vu add_if(vu v, vu bits, vu bit, vu x)  # v + x in lanes where bits & bit
     vu set_if_below(vu v, vu a, vu b, vu x)  # v | x in lanes where a < b
     vu set_if_at_most(vu v, vf a, vf b, vu x)  # v | x in lanes where a <= b
+    uint32_t lanes_at_most(vf a, vf b)  # a bit for each lane where a <= b
     vu next_lanes(vu v, vu after)
     vu previous_lanes(vu before, vu v)
     void mul_wide(vu, uint32_t, vu *high, vu *low)

@@ -5,7 +5,7 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
 from flips cimport LIMB_BITS
-from streams cimport FLIP, QUENCH
+from streams cimport EXCURSION, FLIP, QUENCH
 
 limb_bits = LIMB_BITS
 wave_bits = WAVE_BITS
@@ -28,7 +28,7 @@ cdef enum:
 cdef class SpinWalkers(Walkers):
     """Walkers of `sites` spins. A set bit is a spin of -1, or a negative coefficient."""
     cdef int axes, terms, limbs  # no limbs: all bonds are +-1 unit, and there is no field
-    cdef double unit, sites, links
+    cdef double unit, fine, sites, links  # fine: the worth of a low limb, in units
     cdef readonly bint paired  # whether to measure overlaps
     cdef const int64_t[::1] wave_axes  # those that the correlation length is measured along
     cdef const int32_t[:, :, ::1] waves  # [one of those, (cosine, sine), plane]
@@ -48,14 +48,14 @@ cdef class SpinWalkers(Walkers):
         self.tallies = np.zeros((self.chains, self.rungs, tallies, self.samples), np.int64)
         self.best_energy = np.full(self.samples, INFINITY)
         self.work = np.zeros(self.samples)
-        self.purpose = FLIP
+        self.purpose, self.fine = FLIP, 1.0 / (1 << LIMB_BITS)
 
     cdef void set_energies(self) noexcept nogil:
         cdef Py_ssize_t chain, rung, s, n = self.samples
         cdef const int64_t *weight = &self.weight[0, 0]
         cdef const int64_t *broken
         cdef double *energy
-        cdef double unit = self.unit, fine = self.unit / (1 << LIMB_BITS)
+        cdef double unit = self.unit, fine = self.unit * self.fine
         for chain in range(self.chains):
             for rung in range(self.rungs):
                 broken = &self.tallies[chain, rung, BROKEN, 0]
@@ -85,7 +85,7 @@ cdef class SpinWalkers(Walkers):
 
     cdef void observe_pair(self, const int64_t *tallies, double *sums, Recorder recorder,
                            Py_ssize_t level) noexcept nogil:
-        """Add q^2, q^4, the link overlap and |q(k)|^2, scaled to count once for every chain."""
+        """Add q^2, q^4, the link overlap and any |q(k)|^2, scaled to count once for every chain."""
         cdef Py_ssize_t s, k, n = self.samples, waves = 2 * self.wave_axes.shape[0]
         cdef Py_ssize_t bins = recorder.histogram.shape[2]
         cdef int64_t *histogram = &recorder.histogram[level, 0, 0]
@@ -104,11 +104,17 @@ cdef class SpinWalkers(Walkers):
             for s in range(n):
                 q = per_wave * tallies[k * n + s]
                 power[s] += q * q
-        for s in range(n):
+        for s in range(n if waves else 0):
             sums[3 * n + s] += 2 * share / waves * power[s]
         for s in range(n):
             k = <Py_ssize_t>((sites + 0.5 - tallies[UNLIKE * n + s]) * per_value)
             histogram[s * bins + k] += 1
+
+    cdef int excursion(self, int64_t number) except -1 nogil:
+        self.purpose = EXCURSION
+        self.sweep(number, number + 1)
+        self.purpose = FLIP
+        return 0
 
     def descend(self, int64_t sweep, int wander):
         """Take the walkers to T = 0: up to 16 sweeps over level ground, then only down."""

@@ -19,6 +19,7 @@ cdef enum Purpose:
     PROPOSAL = 10
     EXCURSION = 11
     COOL_JUMP = 12
+    NOISE = 13
 
 
 cdef struct Key:

@@ -85,3 +85,12 @@ def advance(Walkers walkers, Rule rule, Recorder recorder, int64_t sweep, int64_
                 rule.move(walkers, sweep)
                 move += rule.every
     return sweep
+
+
+def cool(Walkers walkers, const double[::1] betas):
+    """A sweep of all walkers at each of `betas`, with no measurements."""
+    cdef Py_ssize_t sweep
+    with nogil:
+        for sweep in range(betas.shape[0]):
+            walkers.beta[:, :] = betas[sweep]
+            walkers.sweep(sweep, sweep + 1)

@@ -5,12 +5,13 @@ from pytemper.methods import (
     AcceleratedTempering,
     Annealing,
     CoolWalking,
+    Evolution,
     Metropolis,
     ParallelTempering,
     Reheating,
     SimulatedTempering,
 )
-from pytemper.models import Density, Lattice
+from pytemper.models import Density, Graph, Lattice
 from pytemper.results import Result, Study
 
 __all__ = [
@@ -18,6 +19,8 @@ __all__ = [
     "Annealing",
     "CoolWalking",
     "Density",
+    "Evolution",
+    "Graph",
     "Lattice",
     "Metropolis",
     "ParallelTempering",

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pytemper import checks
-from pytemper.methods import Method, ParallelTempering, Reheating
+from pytemper.methods import Evolution, Method, ParallelTempering, Reheating
 from pytemper.methods.base import Plan
 from pytemper.methods.chains import width_of
 from pytemper.models.base import IndependentModel, Model, Space
@@ -83,7 +83,7 @@ class Job:
         elif method is None and isinstance(model, Space) and model.samples > 1:
             scales = model.scales
             method = ParallelTempering(scales.cold / 2, scales.hot, levels=16, replicas=2)
-        method = (method or Reheating()).settled(model)
+        method = (method or (Evolution() if model.lanes > 1 else Reheating())).settled(model)
         if self.timed and not method.extendable:
             raise ValueError(f"{method.kind} needs sweeps, not just a time limit")
         return method.ranged(model.scales) if isinstance(model, Space) else method
@@ -103,7 +103,9 @@ class Job:
                 evaluations = evaluations or chains * model.default_evaluations
                 sweeps = _sweeps_within(evaluations, chains, width_of(model, method))
         else:
-            chains, sweeps = method.chains(self.chains), sweeps or model.default_sweeps
+            chains, sweeps = method.chains(self.chains, model.lanes), sweeps or model.default_sweeps
+            if self.timed and isinstance(method, Evolution):
+                chains = filled("chains", ranks)
         tune_sweeps = max(method.tune_sweeps(sweeps), sweeps // 5 if model.adapts else 0)
         tune_sweeps = filled("tune_sweeps", tune_sweeps)
         if tune_sweeps >= sweeps * (0.6 if evaluations else 1) and not self.timed:

@@ -106,8 +106,8 @@ def _trapped(data: Measurements, estimates: dict[str, Estimate], model: Lattice)
 
 
 def has_link_identity(model: Lattice) -> bool:
-    gaussian = model.family == "gaussian" and model.mean == 0
-    return gaussian and not model.has_field and model.samples > 1
+    gaussian = model.samples > 1 and model.family == "gaussian" and model.mean == 0
+    return gaussian and not model.has_field
 
 
 def link_identity(data: Measurements, model: Lattice) -> Estimate:

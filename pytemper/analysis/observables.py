@@ -54,15 +54,13 @@ def with_ratios(means: Values, system: System) -> Values:
     if "q2" not in means:
         return means
     q2, u4 = means["q2"], means["q4"] / (means["q2"] * means["q2"])
-    # Noise can take the ratio below 1 where the length is next to nothing.
-    excess = np.maximum(q2 / means["q2_wave"] - 1, 0)
-    wave_number = round(2 * math.sin(math.pi / system.side), 12)
-    return {name: mean for name, mean in means.items() if name != "q2_wave"} | {
-        "u4": u4,
-        "binder": (3 - u4) / 2,
-        "spin_glass_susceptibility": system.sites * q2,
-        "xi_over_l": np.sqrt(excess) / (wave_number * system.side),
-    }
+    means = means | {"u4": u4, "binder": (3 - u4) / 2, "spin_glass_susceptibility": system.sites * q2}
+    if "q2_wave" in means:
+        # Noise can take the ratio below 1 where the length is next to nothing.
+        excess = np.maximum(q2 / means.pop("q2_wave") - 1, 0)
+        wave_number = round(2 * math.sin(math.pi / system.side), 12)
+        means["xi_over_l"] = np.sqrt(excess) / (wave_number * system.side)
+    return means
 
 
 def reweighted(moments: Moments, system: System, temperatures: Floats, order: int) -> Values:

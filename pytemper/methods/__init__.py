@@ -4,6 +4,7 @@ from pytemper.methods.accelerated_tempering import AcceleratedTempering
 from pytemper.methods.annealing import Annealing
 from pytemper.methods.base import Method
 from pytemper.methods.cool_walking import CoolWalking
+from pytemper.methods.evolution import Evolution
 from pytemper.methods.metropolis import Metropolis
 from pytemper.methods.parallel_tempering import ParallelTempering
 from pytemper.methods.reheating import Reheating
@@ -19,5 +20,6 @@ METHODS: dict[str, type[Method]] = {
         ParallelTempering,
         CoolWalking,
         Reheating,
+        Evolution,
     )
 }

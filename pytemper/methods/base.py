@@ -49,9 +49,9 @@ class Method(ABC):
     def ranged(self, scales: Scales) -> Self:
         """These options, with any missing temperatures filled in."""
 
-    def chains(self, given: int | None) -> int:
-        """How many copies run in one space."""
-        return given or 1
+    def chains(self, given: int | None, lanes: int = 1) -> int:
+        """How many copies run in one space, whose kernels take `lanes` walkers at once."""
+        return given or lanes
 
     def width(self, levels: int) -> int:
         """About how many walkers a sweep moves, if a ladder would have `levels` levels."""

@@ -55,7 +55,7 @@ class ParallelTempering(LadderMethod):
     def width(self, levels: int) -> int:
         return (self.levels or levels) * (self.replicas or 1)
 
-    def chains(self, given: int | None) -> int:
+    def chains(self, given: int | None, lanes: int = 1) -> int:
         if given not in (None, self.replicas):
             raise ValueError("parallel tempering's chains are its replicas: set replicas instead")
         return super().chains(self.replicas)

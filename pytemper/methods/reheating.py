@@ -39,6 +39,8 @@ class Reheating(Method):
         spacing.check_range(self.t_min, self.t_max)
 
     def settled(self, model: Model) -> Self:
+        if model.lanes > 1:
+            raise ValueError(f"reheating takes one walker: use evolution for a {model.kind}")
         if model.samples > 1:
             raise ValueError("reheating takes one sample: use parallel tempering for an ensemble")
         return self
@@ -47,7 +49,7 @@ class Reheating(Method):
         ends = spacing.settle_range(self.t_min, self.t_max, 1.5 * scales.frozen, scales.reheat)
         return replace(self, t_min=ends[0], t_max=ends[1])
 
-    def chains(self, given: int | None) -> int:
+    def chains(self, given: int | None, lanes: int = 1) -> int:
         if given not in (None, 1):
             raise ValueError("reheating runs one chain")
         return 1

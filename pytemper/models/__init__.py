@@ -2,6 +2,7 @@
 
 from pytemper.models.base import Model
 from pytemper.models.density import Density
+from pytemper.models.graph import Graph
 from pytemper.models.lattice import Lattice
 
-MODELS: dict[str, type[Model]] = {model.kind: model for model in (Lattice, Density)}
+MODELS: dict[str, type[Model]] = {model.kind: model for model in (Lattice, Graph, Density)}

@@ -138,6 +138,7 @@ class Model(ABC):
     """
 
     kind: ClassVar[str]
+    lanes: ClassVar[int] = 1  # walkers that cost no more to sweep than one
     has_cluster_moves: ClassVar[bool] = False
     quenches: ClassVar[bool] = True  # cheaply enough to do so often
     # The sweeps from one swap to the next, for it to add little to their cost.

@@ -16,6 +16,7 @@ from pytemper.models.base import Model, Request, Scales, Space, Walkers
 from pytemper.models.blocks import BlockWalkers
 from pytemper.models.ensemble import EnsembleWalkers
 from pytemper.models.fixed_point import FixedPoint, Sizes
+from pytemper.models.spins import check_spins
 from pytemper.parallel.world import World
 
 MOST_SITES = 2**36
@@ -90,15 +91,10 @@ class Lattice(Model, Space):
 
     def check_state(self, state: Any) -> NDArray[np.int8]:
         """One state or a stack: one for each sample of an ensemble, else dealt to the walkers."""
-        states = checks.array("initial_state", state)
-        if self.shape not in (states.shape, states.shape[1:]) or not states.size:
-            raise ValueError(f"initial_state has shape {states.shape}, not {self.shape}")
-        states = states.reshape(-1, *self.shape)
+        states = check_spins(state, self.shape)
         if self.samples > 1 and len(states) not in (1, self.samples):
             raise ValueError(f"initial_state has {len(states)} states for {self.samples} samples")
-        if not (np.abs(states) == 1).all():
-            raise ValueError("initial_state must hold only +1 and -1")
-        return states.astype(np.int8)
+        return states
 
     @property
     def ndim(self) -> int:

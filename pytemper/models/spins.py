@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pytemper import checks
 from pytemper.kernels import compiled
 from pytemper.models.base import Request, Walkers
 from pytemper.storage.tree import Tree
@@ -16,6 +17,16 @@ if TYPE_CHECKING:
 OVERLAP_BINS = 41
 # Arrays with a value for every site are made for this many sites at a time.
 PIECE_SITES = 2**16
+
+
+def check_spins(state: Any, shape: tuple[int, ...]) -> NDArray[np.int8]:
+    """A user's initial state, or a stack of them, as a stack."""
+    states = checks.array("initial_state", state)
+    if shape not in (states.shape, states.shape[1:]) or not states.size:
+        raise ValueError(f"initial_state has shape {states.shape}, not {shape}")
+    if not (np.abs(states) == 1).all():
+        raise ValueError("initial_state must hold only +1 and -1")
+    return states.reshape(-1, *shape).astype(np.int8)
 
 
 def term_count(lattice: "Lattice") -> int:

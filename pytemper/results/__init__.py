@@ -4,11 +4,12 @@ import json
 
 from pytemper.results.base import Result
 from pytemper.results.density import DensityResult
+from pytemper.results.graph import GraphResult
 from pytemper.results.lattice import LatticeResult
 from pytemper.results.study import Study
 from pytemper.storage.tree import Tree
 
-RESULTS: dict[str, type[Result]] = {"lattice": LatticeResult, "density": DensityResult}
+RESULTS: dict[str, type[Result]] = {"lattice": LatticeResult, "graph": GraphResult, "density": DensityResult}
 
 
 def result_of(tree: Tree) -> Result:

@@ -26,7 +26,7 @@ class Study:
         """Runs that measured overlaps on models that differ in size alone, smallest first."""
         families: dict[str, dict[int, str]] = {}
         for name, result in self.runs.items():
-            if "q2" in result.estimates and not result.is_search:
+            if "xi_over_l" in result.estimates and not result.is_search:
                 model, side = result.job["model"], result.system.side
                 aspect = [each / side for each in model["shape"]]
                 family = json.dumps(model | {"shape": aspect, "samples": 0, "seed": 0})

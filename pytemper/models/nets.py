@@ -1,0 +1,205 @@
+"""The walkers of a graph. Their compiled half is graphs.pxi."""
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytemper.kernels import compiled
+from pytemper.models.base import Request, Walkers
+from pytemper.models.net import GROUP
+from pytemper.models.spins import OVERLAP_BINS
+from pytemper.parallel.spread import Spread
+from pytemper.parallel.torus import portion
+from pytemper.parallel.world import World
+from pytemper.storage.tree import Tree
+
+if TYPE_CHECKING:
+    from pytemper.models.graph import Graph
+
+ALL = 2**GROUP - 1
+LANE = np.arange(GROUP, dtype=np.uint32)
+# Flips in pairs are worth making where they are this many times cheaper than single ones.
+PAIR_ADVANTAGE = 20
+
+
+class GraphWalkers(Walkers, compiled.Nets):
+    """For a search, this rank's groups of 16 walkers; for a sampler, all the walkers."""
+
+    def __init__(self, graph: "Graph", request: Request, world: World, constrained: bool) -> None:
+        self.graph, self.net, self.world = graph, graph.net, world
+        net, slots, searching = graph.net, request.chains * request.rungs, request.merging
+        self.groups = portion(-(-slots // GROUP), world.size, world.rank)
+        chains = GROUP * len(self.groups) if searching else request.chains
+        unit, fine, weights, bases = net.fixed_point(wide=constrained)
+        super().__init__(
+            *(request.seed, chains, request.rungs, 1, 0),
+            **{"axes": 0, "terms": 0, "limbs": weights.shape[1], "unit": unit / 4},
+            **{"sites": graph.sites, "links": max(len(net.near) // 2, 1), "paired": request.paired},
+            wave_axes=np.zeros(0, np.int64),
+            waves=np.zeros((1, 1, 0), np.int32),
+        )
+        self.weight = np.zeros((2, 1), np.int64)
+        self.rounding = unit * (len(net.near) + graph.sites)
+        pairs = constrained and searching
+        arrays = (net.starts, net.near, weights.ravel(), bases.ravel(), fine, self._start(request))
+        self.attach(*arrays, net.dense or pairs, self.groups.start, searching, pairs)
+        self.spins = np.asarray(self.words)
+        self.elite = self.spins.copy()
+        self.spread = Spread(World(), range(1), 1)
+        self.layout = {"layout": "walkers in lanes", "ranks_used": world.size}
+        overlaps = ("q2", "q4", "link_overlap") if request.paired else ()
+        self.observables = ("magnetization", "signed_magnetization", *overlaps)
+        self.histogram_bins = min(graph.sites + 1, OVERLAP_BINS) if request.paired else 0
+
+    def _start(self, request: Request) -> NDArray[np.uint32]:
+        groups = np.arange(self.groups.start, self.groups.stop, dtype=np.uint32)
+        if (states := request.initial_state) is None:
+            key = (request.seed, compiled.purposes["start"], np.zeros(1, np.uint64))
+            nodes = np.arange(self.graph.sites, dtype=np.uint32)
+            return compiled.random_words(*key, nodes, groups, 1).reshape(len(groups), -1) & ALL
+        return _words(states[(GROUP * groups[:, None] + LANE) % len(states)][..., self.net.order] < 0)
+
+    @classmethod
+    def pair_gap(cls, graph: "Graph") -> float | None:
+        """The small cost of flipping two neighbours in a minimum, if far below a single flip's."""
+        net, walkers = graph.net, cls(graph, Request(0, 1), World(), constrained=True)
+        walkers.descend(0, 4)
+        spins = 1.0 - 2 * (walkers.spins[0] & 1)
+        bonds = net.couplings * spins[net.rows] * spins[net.near]
+        single = net.by_node(bonds) + net.field * spins
+        pairs = np.abs(single[net.rows] + single[net.near] - 2 * bonds)
+        cheap = np.sort(pairs[(pairs < np.median(single) / PAIR_ADVANTAGE)])
+        cheap = cheap[cheap > 1e-14 * net.sizes.max(initial=0)]
+        # Some pairs are cheap by chance, but only if one of their two flips is.
+        tight = single.min() > np.median(single) / 4 or len(cheap) > len(spins)
+        return float(cheap[len(cheap) // 10]) if tight and len(cheap) > len(spins) / 4 else None
+
+    def down(self) -> NDArray[np.uint8]:
+        """[rung, chain, node]: 1 for a spin of -1."""
+        at = np.asarray(self.walker_at).T
+        return self._in_graph_order(self.spins[at // GROUP] >> (at % GROUP)[..., None] & 1)
+
+    def _in_graph_order(self, bits: NDArray[Any]) -> NDArray[np.uint8]:
+        ordered = np.empty(bits.shape, np.uint8)
+        ordered[..., self.net.order] = bits
+        return ordered
+
+    def quench(self, sweep: int) -> NDArray[np.float64]:
+        before = self.spins.copy()
+        self.descend(sweep, 16)
+        self._set(before)
+        return np.array(self.energy[:, 0])
+
+    def _set(self, words: NDArray[np.uint32]) -> None:
+        self.spins[:] = words
+        self.changed()
+
+    # The search keeps an elite state for each walker.
+
+    def energies(self) -> NDArray[np.float64]:
+        """Of all ranks' walkers, as of the last `refresh`."""
+        return np.concatenate(self.world.gather(np.array(self.energy[:, 0, 0])))
+
+    def _transcribe(self, given: NDArray[np.uint32], largest: int, glue: float) -> None:
+        net = self.net
+        arrays = (net.starts, net.near, net.couplings, net.field)
+        glues = (glue * net.local, 0) if glue * net.local >= net.small else (0,)
+        mirrors = (0,) if self.graph.has_field else (0, ALL)
+        for states, others in zip(self.elite, given, strict=True):
+            for weakest, mirror in itertools.product(glues, mirrors):
+                unlike = states ^ others ^ np.uint32(mirror)
+                if not self.graph.has_field:
+                    # A state or its mirror image is of use only where it agrees in large parts.
+                    unlike &= int(((compiled.lane_counts(unlike) < 0.8 * len(unlike)) << LANE).sum())
+                compiled.transcribe(*arrays, states, unlike, largest, weakest)
+        self._set(self.elite)
+
+    def replace_elite(self) -> None:
+        self.elite[:] = self.spins
+
+    def merge_into_elite(self, glue: float) -> None:
+        """Give each elite state the clusters of its walker that do not raise its energy; be it.
+
+        Clusters are first cut at bonds weaker than `glue` times the typical local field.
+        """
+        self._transcribe(self.spins, self.graph.sites, glue)
+
+    def cross(self, shift: int, share: float, glue: float) -> None:
+        """The same from another elite state, with clusters of up to a `share` of the nodes."""
+        others = (self.elite >> shift | self.elite << GROUP - shift) & ALL
+        self._transcribe(others, int(share * self.graph.sites), glue)
+
+    def recombine(self, parents: list[int], sweep: int, sweeps: int, top: float) -> None:
+        net = self.net
+        for group, elite in zip(self.groups, self.elite, strict=True):
+            base = -(elite >> parents[0] & 1)
+            kinds = (elite ^ base) & sum(1 << p for p in parents)
+            blocks = compiled.components(net.starts, net.near, kinds)
+            count = int(blocks.max()) + 1
+            if count < 3:
+                continue
+            signs = 1.0 - 2 * (base & 1)
+            a, b = blocks[net.rows], blocks[net.near]
+            cut = np.flatnonzero(a < b)
+            couplings = net.couplings[cut] * signs[net.rows[cut]] * signs[net.near[cut]]
+            small = type(self.graph)(a[cut], b[cut], couplings, np.bincount(blocks, net.field * signs))
+            inner = GraphWalkers(small, Request(self.seed + group + (sweep << 16) & 2**64 - 1, GROUP, merging=True), World(), False)
+            count = min(sweeps * self.graph.sites // count, 30 * count) + 8
+            inner.cool(np.geomspace(top * small.net.local, net.local / 8, count))
+            inner.replace_elite()
+            for shift in (1, 2, 4, 8):
+                inner.cross(shift, 1, 0.1)
+            inner.refresh()
+            flips = inner._in_graph_order(np.asarray(inner.best))[blocks]
+            self.spins[group - self.groups.start] = elite ^ (flips.astype(np.uint32) << parents[0])
+        self.merge_into_elite(0)
+
+    def cool(self, temperatures: NDArray[np.float64]) -> None:
+        compiled.cool(self, 1 / temperatures)
+        self.descend(0, 0)
+
+    def _best(self) -> tuple[float, NDArray[np.uint8]]:
+        """Over all groups. Of equally good states, each rank keeps the first that it saw."""
+        mine = self._in_graph_order(np.asarray(self.best))
+        found = self.world.gather((self.best_energy[0], mine))
+        return min(found, key=lambda pair: pair[0])
+
+    def reached(self, target: float) -> bool:
+        target += 1e-12 * abs(target)
+        if min(self.world.gather(self.best_energy[0])) > target + self.rounding:
+            return False
+        return self.graph.energy(1.0 - 2 * self._best()[1]) <= target
+
+    def save(self) -> Tree:
+        rounded, best = self._best()
+        states, elite = zip(*self.world.gather((self.down(), self.elite)), strict=True)
+        return {
+            "packed_axis": 0,
+            "walker_at": np.array(self.walker_at) if self.rungs > 1 else np.zeros(0),
+            "best_energy": np.array([self.graph.energy(1.0 - 2 * best)]),
+            "rounded_best_energy": np.array([rounded]),
+            "best_state": np.packbits(best, bitorder="little"),
+            "states": np.packbits(np.concatenate(states, 1), -1, "little"),
+            "elite": np.concatenate(elite).astype(np.uint16),
+        }
+
+    def restore(self, tree: Tree) -> None:
+        def unpacked(name: str) -> NDArray[np.uint8]:
+            return np.unpackbits(np.asarray(tree[name]), -1, self.graph.sites, "little")[..., self.net.order]
+
+        at, first = np.asarray(self.walker_at), GROUP * self.groups.start
+        if self.rungs > 1:
+            at[:] = tree["walker_at"]
+        down = np.zeros((GROUP * len(self.groups), self.graph.sites), np.uint8)
+        down[at.T] = unpacked("states")[:, first : first + self.chains]
+        self._set(_words(down.reshape(len(self.groups), GROUP, -1)))
+        self.elite[:] = np.asarray(tree["elite"])[self.groups]
+        np.asarray(self.best)[:] = unpacked("best_state")
+        self.best_energy[0] = tree["rounded_best_energy"][0]
+
+
+def _words(down: NDArray[Any]) -> NDArray[np.uint32]:
+    """[group, walker, node] truth values as [group, node] words."""
+    return np.ascontiguousarray((down.astype(np.uint32) << LANE[:, None]).sum(1, np.uint32))

@@ -1,0 +1,25 @@
+"""The result of a graph."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pytemper.models import Graph
+from pytemper.results.lattice import LatticeResult
+
+
+class GraphResult(LatticeResult):
+    @cached_property
+    def model(self) -> Any:
+        """Rebuilt from the job."""
+        inputs = self._tree["inputs"]
+        return Graph(*(np.asarray(inputs[name]) for name in ("i", "j", "couplings", "field")))
+
+    @property
+    def _shape(self) -> list[int]:
+        return self.job["model"]["field"]["shape"]
+
+    @property
+    def model_name(self) -> str:
+        return f"graph of {self._shape[0]:,} nodes and {self.job['model']['i']['shape'][0]:,} edges"
