@@ -98,6 +98,8 @@ def test_format_is_inferred_only_beyond_doubt(read):
             read(content)
     with pytest.raises(ValueError, match=r"ising.*qubo.*--format"):
         read(BODY, name="a.coo")
+    with pytest.raises(ValueError, match="a qubo file has no `n` line"):
+        read("4\n" + BODY, name="a.qubo")
 
 
 def test_cities_come_in_the_order_of_their_labels(read):
@@ -172,6 +174,7 @@ def test_files_as_people_save_them(read, format, saved):
         ("ising", "0 1 1\n-1 2 1\n", 2, "node -1"),
         ("ising", "0 9007199254740993 1\n", 1, "whole number"),
         ("ising", "2024\n0 1 1\n", 1, "title"),
+        ("ising", "weight,from,to\n3,1,2\n", 1, "order"),
         ("ising", "a b 1\n", 1, "found no"),
         ("ising", "%%MatrixMarket\n2 2 1\n1 2 1\n", 1, "Matrix Market"),
         ("qubo", "p qubo 0 2 1\n", 1, "nCouplers"),

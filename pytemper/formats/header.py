@@ -7,6 +7,8 @@ from pytemper.formats.instances import MOST_EDGES, MOST_NODES
 from pytemper.formats.text import LineError, count, fields, is_number, lines, quote
 
 VARTYPE = re.compile(r'[\s"]*#.*?vartype[\s,;]*[:=][\s,;]*(\w*)', re.IGNORECASE)
+# Whole-number values in the first column would pass for nodes.
+VALUE_FIRST = re.compile(r"\w+ (i j|u v|from to|source target|row col(umn)?|node_?1 node_?2)")
 
 
 @dataclass
@@ -32,6 +34,8 @@ def read_header(text: str) -> Header:
             header.vartype, header.vartype_at = vartype, at
         elif line.lower().startswith("%%matrixmarket"):
             raise LineError(at, "Matrix Market files are not supported")
+        elif VALUE_FIRST.fullmatch(" ".join(words)):
+            raise LineError(at, f"the columns must be in the order i j value: {quote(line)}")
         elif not header.shape and (shape := _shape(words)):
             _read_sizes(header, at, shape, words)
         elif _is_data(words):

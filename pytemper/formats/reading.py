@@ -9,7 +9,7 @@ from pathlib import Path
 from pytemper import checks
 from pytemper.formats.header import Header, read_header
 from pytemper.formats.instances import Cities, Quadratic
-from pytemper.formats.quadratic import SHAPES, read_quadratic
+from pytemper.formats.quadratic import read_quadratic
 from pytemper.formats.text import Block, LineError, blocks
 from pytemper.formats.tsplib import read_tsplib
 
@@ -57,11 +57,11 @@ def _infer(header: Header, by_suffix: str | None) -> str:
         return "qubo"
     if header.vartype and not header.shape:
         return "coo"
-    if header.shape == "n":
+    if header.shape == "n" and not by_suffix:
         return "ising"
-    if by_suffix and by_suffix != "coo" and header.shape in SHAPES[by_suffix]:
+    if by_suffix and by_suffix != "coo":
         return by_suffix
     # Nothing in the numbers decides: a Biq Mac matrix need not have a diagonal, and dimod writes
     # spin and binary models alike unless it is asked for the vartype.
-    choices = "maxcut, biqmac or ising" if header.shape else "ising (spins) or qubo (bits)"
+    choices = "maxcut, biqmac or ising" if header.shape == "n m" else "ising (spins) or qubo (bits)"
     raise LineError(header.at, f"the format could be {choices}: pass format= or --format")

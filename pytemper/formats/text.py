@@ -95,7 +95,7 @@ def check_labels(
 
 def check_total(at: NDArray[np.uint32], header: int, total: int, noun: str) -> None:
     """`at` has the line of each item, and line `header` promised `total` of them."""
-    promised = f"the {total:,} {noun} that line {header} promises"
+    promised = f"the {total:,} {noun} promised by the header on line {header}"
     if len(at) > total:
         raise LineError(at[total], f"there are {len(at):,}, more than {promised}")
     if len(at) < total:
