@@ -177,7 +177,8 @@ cdef class Nets(SpinWalkers):
     cdef uint32_t[:, ::1] stashed
     cdef int32_t[:, ::1] fields  # [group, ...], or None
     cdef readonly int32_t[:, ::1] walker_at  # [chain, rung]
-    cdef readonly uint8_t[::1] best  # [node]
+    cdef readonly uint8_t[:, ::1] best  # [group, node]: ranks must not decide which of two wins
+    cdef readonly double[::1] lowest  # [group]: its energy
     cdef float[::1] warmths  # [walker]
     cdef uint32_t[::1] unlike  # [node]
     cdef Py_ssize_t first_group
@@ -203,7 +204,8 @@ cdef class Nets(SpinWalkers):
         if cached:
             self.fields = aligned_zeros((len(words), self.net.nodes * self.limbs * GROUP), np.int32)
         self.walker_at = np.arange(self.chains * self.rungs, dtype="i4").reshape(self.chains, -1)
-        self.best, self.unlike = np.zeros(self.net.nodes, np.uint8), np.zeros_like(words[0])
+        self.best, self.unlike = np.zeros(words.shape, np.uint8), np.zeros_like(words[0])
+        self.lowest = np.full(len(words), np.inf)
         self.warmths = np.zeros(len(words) * GROUP, np.float32)
         self.changed()
 
@@ -272,7 +274,7 @@ cdef class Nets(SpinWalkers):
     cdef int tally(self, bint observing) except -1 nogil:
         cdef Totals totals[2 * PARTS]
         cdef int32_t down[GROUP]
-        cdef Py_ssize_t group, slot, walker, node, k, lowest = -1
+        cdef Py_ssize_t group, slot, walker, k
         cdef const int32_t *walker_at = &self.walker_at[0, 0]
         cdef int64_t *tallies
         cdef Net net
@@ -292,13 +294,19 @@ cdef class Nets(SpinWalkers):
                                       - (net.nodes << 31))
         self.set_energies()
         for slot in range(self.chains * self.rungs):
-            if (&self.energy[0, 0, 0])[slot] < self.best_energy[0]:
-                self.best_energy[0], lowest = (&self.energy[0, 0, 0])[slot], walker_at[slot]
-        for node in range(self.net.nodes if lowest >= 0 else 0):
-            self.best[node] = self.words[lowest // GROUP, node] >> lowest % GROUP & 1
+            if (&self.energy[0, 0, 0])[slot] < self.lowest[walker_at[slot] // GROUP]:
+                self.keep_best(walker_at[slot], (&self.energy[0, 0, 0])[slot])
         for k in range(0, self.chains // 2 * self.rungs if observing and self.paired else 0, 16):
             self.tally_overlaps(k)
         return 0
+
+    cdef void keep_best(self, uint32_t walker, double energy) noexcept nogil:
+        cdef const uint32_t *words = &self.words[walker // GROUP, 0]
+        cdef uint8_t *best = &self.best[walker // GROUP, 0]
+        cdef Py_ssize_t node
+        self.lowest[walker // GROUP] = energy
+        for node in range(self.net.nodes):
+            best[node] = words[node] >> walker % GROUP & 1
 
     cdef inline int64_t *tallies_of(self, Py_ssize_t slot) noexcept nogil:
         return &self.tallies[0, 0, 0, 0] + slot * self.tallies.shape[2]
@@ -396,8 +404,8 @@ def transcribe(const int64_t[::1] starts, const int32_t[::1] near, const double[
                     cost += -fields[node] if states[node] & bit else fields[node]
                     for edge in range(starts[node], starts[node + 1]):
                         other = near[edge]
-                        cost += couplings[edge] * SIGNS[
-                            2 * (unlike[other] >> GROUP) + ((states[node] ^ states[other]) & bit != 0)]
+                        fresh = (states[node] ^ states[other]) & bit != 0
+                        cost += couplings[edge] * SIGNS[2 * (unlike[other] >> GROUP) + fresh]
                 bit = bit if cost <= 0 and tail <= largest else 0
                 for head in range(tail):
                     states[queue[head]] ^= bit

@@ -1,6 +1,7 @@
 """Tempering Monte Carlo that tunes itself, on vector kernels and MPI ranks."""
 
 from pytemper.api import load, run, solve
+from pytemper.instances import read
 from pytemper.methods import (
     AcceleratedTempering,
     Annealing,
@@ -29,6 +30,7 @@ __all__ = [
     "SimulatedTempering",
     "Study",
     "load",
+    "read",
     "run",
     "solve",
 ]

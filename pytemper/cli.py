@@ -4,16 +4,20 @@ import argparse
 import json
 import os
 import sys
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from pytemper import jobfile
+from pytemper import checks, jobfile
+from pytemper.formats import FORMATS
+from pytemper.instances import read
+from pytemper.job import Job
 from pytemper.api import load
 from pytemper.parallel.world import World
-from pytemper.results import report
-from pytemper.runner import execute
+from pytemper.results import Result, report
+from pytemper.runner import SOLE_RUN, execute
 
 FINISHED, FAILED, BAD_INPUT, STOPPED = 0, 1, 2, 75
 
@@ -36,6 +40,18 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--time-limit", type=float, metavar="S", help="stop after S seconds")
     run.add_argument("--checkpoint-every", type=float, metavar="S", help="default: 60 seconds")
     run.set_defaults(command=_run)
+
+    solve = commands.add_parser("solve", help="search for the best solution of an instance file")
+    solve.add_argument("file", type=Path, metavar="FILE")
+    solve.add_argument("--format", help=f"one of {', '.join(FORMATS)}")
+    solve.add_argument("--maximize", action="store_true", help="Max-Cut always is")
+    solve.add_argument("--time-limit", type=float, metavar="S", help="search for S seconds")
+    solve.add_argument("--sweeps", type=float, metavar="N", help="search for N sweeps")
+    solve.add_argument("--target", type=float, metavar="V", help="stop at this objective")
+    solve.add_argument("--seed", type=int, metavar="N")
+    solve.add_argument("--json", action="store_true", help="print the answer as JSON")
+    solve.add_argument("-o", "--output", type=Path, metavar="OUT.h5", help="checkpoint here")
+    solve.set_defaults(command=_solve)
 
     show = commands.add_parser("report", help="print a file's progress and results")
     show.add_argument("file", type=Path, metavar="OUT.h5")
@@ -62,16 +78,42 @@ def _run(arguments: argparse.Namespace, world: World) -> int:
     output = arguments.output or named or Path(f"{arguments.job.stem}.h5")
     results = execute(jobs, output, world, verbose=True)
     finished = all(result.finished for result in results.values())
+    again = "" if finished else " Stopped early: the same command carries on."
+    saved = f"\n\nSaved in {output}.{again}"
+    return _conclude(world, finished, lambda: report.text(load(output), len(jobs) > 1) + saved)
 
-    def conclude() -> None:
-        if world.rank == 0:
-            print(report.text(load(output), brief=len(jobs) > 1))
-            again = "" if finished else " Stopped early: the same command carries on."
-            print(f"\nSaved in {output}.{again}", flush=True)
 
+def _solve(arguments: argparse.Namespace, world: World) -> int:
+    def job() -> Job:
+        began = time.monotonic()
+        model = read(arguments.file, arguments.format, arguments.maximize)
+        options = {key: getattr(arguments, key) for key in ("time_limit", "sweeps", "seed")}
+        if arguments.time_limit is not None:
+            limit = checks.seconds("time_limit", arguments.time_limit)
+            options["time_limit"] = max(limit - (time.monotonic() - began), limit / 10)
+        if arguments.target is not None:
+            options["target"] = model.energy_at(arguments.target)
+        return Job(model, task="solve", **options)
+
+    chosen = world.together(job)
+    result = execute({SOLE_RUN: chosen}, arguments.output, world, not arguments.json)[SOLE_RUN]
+    return _conclude(world, result.finished, lambda: _answer(chosen.model, result, arguments.json))
+
+
+def _answer(model: Any, result: Result, as_json: bool) -> str:
+    objective, solution = model.objective(result.best_state), model.solution(result.best_state)
+    facts = {"finished": result.finished, "sweeps": result.sweeps, "seed": result.seed}
+    if as_json:
+        return json.dumps({"objective": objective, "solution": solution, **facts, "machine": result.machine})
+    rows = map("{} {}".format, solution, solution.values()) if isinstance(solution, dict) else map(str, solution)
+    return "\n".join([*rows, f"# objective {objective:.15g}; {result.sweeps:,} sweeps, seed {result.seed}"])
+
+
+def _conclude(world: World, finished: bool, words: Callable[[], str]) -> int:
     # A launcher may kill the other ranks as soon as one exits with 75.
     try:
-        conclude()
+        if world.rank == 0:
+            print(words(), flush=True)
     finally:
         world.doze()
     return FINISHED if finished else STOPPED

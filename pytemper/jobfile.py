@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import re
 import runpy
 import sys
 import tomllib
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from pytemper import checks
+from pytemper.instances import read
 from pytemper.job import Job
 from pytemper.methods import METHODS
 from pytemper.models import MODELS
@@ -108,7 +110,7 @@ def _overlay(base: Table, top: Table) -> Table:
 
 
 def _kind(value: Any) -> str:
-    return "-".join(str(value).lower().replace("_", " ").split())
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[_ ]", "-", str(value).strip()).lower()
 
 
 def _job(table: Table, folder: Path) -> Job:
@@ -120,10 +122,21 @@ def _job(table: Table, folder: Path) -> Job:
 
 
 def _choose(name: str, table: Table, kinds: Mapping[str, type], folder: Path) -> Any:
+    if name == "model" and "file" in table:
+        return _instance(table, folder)
     if "kind" not in table:
         raise ValueError(f"[{name}] needs a kind: one of {', '.join(kinds)}")
     kind = checks.choice(f"{name}.kind", _kind(table.pop("kind")), kinds)
     return _build(kinds[kind], table, f"{name}.", folder)
+
+
+def _instance(table: Table, folder: Path) -> Any:
+    """The model in an instance file, which tells its own kind."""
+    known = ("file", "format", "maximize", "kind")
+    for key in table.keys() - known:
+        raise ValueError(f"unknown key model.{key}: {checks.hint(key, known)}")
+    maximize = checks.flag("maximize", table.get("maximize", False))
+    return read(folder / str(table["file"]), table.get("format"), maximize)
 
 
 def _build(options: Any, table: Table, prefix: str, folder: Path) -> Any:

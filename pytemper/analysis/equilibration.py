@@ -48,8 +48,7 @@ def lattice_doubts(
         who = f"{slow.size} of {data.samples} samples" if data.samples > 1 else "the run"
         message = f"{who} made fewer than {FEWEST_ROUND_TRIPS} round trips"
         found.append(Doubt("round_trips", message, _everywhere(data), slow.tolist()))
-    if trips is None and model.disordered:
-        found.append(_trapped(data, estimates, model))
+    found.append(_trapped(data, estimates, model))
     if has_link_identity(model) and "link_overlap" in estimates:
         gap = link_identity(data.after_burn_in(), model)
         message = "the energy and the link overlap break the identity of Gaussian couplings"
@@ -92,17 +91,26 @@ def _memory(data: Measurements, estimates: dict[str, Estimate], on_ladder: bool)
 
 
 def _trapped(data: Measurements, estimates: dict[str, Estimate], model: Lattice) -> Doubt:
-    """At one temperature, a glass can settle in one valley and look stationary there."""
-    if model.has_field:
-        message = "plain sweeps of a glass this cold may be trapped; use parallel tempering"
-        return Doubt("trapped", message, data.temperatures < model.scales.cold)
-    name = "signed_magnetization"
-    memory = estimates[name]
-    if data.samples > 1:
-        early, late = (part.by_sample()[name] for _, part in data.logarithmic_bins()[-2:])
-        memory = data.disorder_average({"memory": early * late})["memory"]
-    message = "the walker kept the sign of its magnetization, so it may be trapped in one valley"
-    return Doubt("trapped", message, _significant(memory))
+    """A walker can settle in one valley and look stationary there, unless its hottest level mixes."""
+    hottest, scales = data.temperatures[-1], model.scales
+    name, trapped = "signed_magnetization", False
+    if model.disordered and model.has_field:
+        ferromagnetic = scales.hot > 2.6 * scales.cold
+        trapped = hottest < (0.6 * scales.hot if ferromagnetic else scales.cold)
+    elif model.has_field:
+        # Reversing all spins keeps the bonds' energy, so the field alone gives the odds of it.
+        signed, size = (estimates[key].mean[-1] for key in (name, "magnetization"))
+        expected = size * np.tanh(model.sites * float(np.mean(model.field)) * size / hottest)
+        slack = SIGMAS * estimates[name].error[-1] + (1 - size) / 10 + 1e-3
+        trapped = size > 0.7 and abs(signed - expected) > slack
+    elif model.disordered:
+        memory = estimates[name]
+        if data.samples > 1:
+            early, late = (part.by_sample()[name] for _, part in data.logarithmic_bins()[-2:])
+            memory = data.disorder_average({"memory": early * late})["memory"]
+        trapped = _significant(memory)[-1]
+    message = "the walkers may be trapped in one valley: use a ladder that reaches higher"
+    return Doubt("trapped", message, _everywhere(data) & trapped)
 
 
 def has_link_identity(model: Lattice) -> bool:

@@ -1,4 +1,4 @@
-"""A search for graphs: populations that are annealed, then reheated, merged and crossed."""
+"""The search for graphs: a population that is annealed, then reheated, merged and recombined."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -17,13 +17,26 @@ from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
 
 STEPS = 32
-REHEATS = (0.25, 0.35, 0.45, 0.55, 0.7)
-P = {"first": 32, "grow": 2.0, "cycle": 16, "patience": 1.0, "share": 0.1, "top": 0.8, "k": 3, "cross": 1, "calm": 8, "K": (3, 5, 8), "R": 1, "f": 0.5, "itop": 0.7, "glues": (0.03, 0.12, 0.3)}
+# Shares of `t_max` that a cycle may reheat to. A fresh population starts from the last.
+REHEATS = (0.25, 0.35, 0.45, 0.55, 0.7, 0.8)
+FRESH = len(REHEATS) - 1
+# Merges cut clusters at bonds under these shares of the local field, in turn.
+GLUES = (0.03, 0.12, 0.3)
+# A crossing takes no larger cluster than this share of the nodes, so that walkers stay distinct.
+CROSSED = 0.1
+PATIENCE = 8  # cycles
 
 
 @dataclass(frozen=True)
 class Evolution(Method):
-    """A search: it claims no equilibrium."""
+    """Each of `chains` populations has an elite state for each of a graph's 16 lanes.
+
+    A cycle reheats and cools every elite state, merges the result into it (Moebius et al., 1999),
+    gives it the small good clusters of another, and anneals the blocks of spins that all of them
+    agree on (Houdayer and Martin, 2001). Half of the cycles reheat to the temperature that has
+    lately gained most. A stalled population is replaced by one annealed for longer. A search: it
+    claims no equilibrium.
+    """
 
     kind: ClassVar[str] = "evolution"
     searches: ClassVar[bool] = True
@@ -48,7 +61,7 @@ class Evolution(Method):
         return given or 1
 
     def measure_every(self, model: Model, sweeps: int) -> int:
-        return 64
+        return STEPS
 
     def sampler(self, plan: Plan, space: Space, world: World) -> Sampler:
         return _Sampler(plan, space, world)
@@ -56,17 +69,37 @@ class Evolution(Method):
 
 @dataclass
 class Course:
+    """The present cycle, and what the population has done. Times are in sweeps."""
+
+    cycle: int = 0
     start: int = 0
-    sweeps: int = 32
-    arm: int = -1
-    cycles: int = 0
-    anneal: int = 32
+    sweeps: int = STEPS
+    reheat: int = FRESH
+    gains: Floats = field(default_factory=lambda: np.zeros(FRESH))  # per sweep, by reheat
     born: int = 0
+    annealed_for: int = STEPS
     improved: int = 0
-    calm: int = 0
-    best: float = math.inf
+    idle_cycles: int = 0
+    lowest: float = math.inf
     mean: float = math.inf
-    gains: Floats = field(default_factory=lambda: np.zeros(len(REHEATS)))
+
+    def note_gain(self, mean: float) -> None:
+        if self.reheat != FRESH:
+            gain = (self.mean - mean) / self.sweeps
+            self.gains[self.reheat] = 0.7 * self.gains[self.reheat] + gain
+
+    def go_on(self, sweep: int, energies: Floats) -> None:
+        self.cycle, self.start, self.mean = self.cycle + 1, sweep, float(energies.mean())
+        self.idle_cycles += 1
+        if energies.min() < self.lowest:
+            self.lowest, self.improved, self.idle_cycles = float(energies.min()), sweep, 0
+        age = sweep - self.born
+        if self.idle_cycles > PATIENCE and sweep - self.improved > age / 2:
+            self.annealed_for = self.sweeps = max(2 * self.annealed_for, age // 4)
+            self.reheat, self.born, self.lowest, self.gains = FRESH, sweep, math.inf, 0 * self.gains
+        else:
+            self.reheat = int(self.gains.argmax()) if self.cycle % 2 else self.cycle // 2 % FRESH
+            self.sweeps = max(STEPS, 3 * math.isqrt(age), self.annealed_for // 16)
 
     def save(self) -> Tree:
         return dict(vars(self))
@@ -86,48 +119,31 @@ class _Sampler(Sampler):
         self.walkers = self.space.walkers(self.request(), self.world)
         self.records = Records(self.walkers, np.ones(1), self.plan.measure_every, stage=1)
         self.course = Course()
-        t_min, t_max = self.plan.method.t_min, self.plan.method.t_max
-        spaced: Any = np.linspace if t_max < 50 * t_min else spacing.geometric
-        self.steps = [spaced(max(share * t_max, t_min), t_min, STEPS) for share in (*REHEATS, P["top"])]
 
     def parts(self) -> dict[str, Any]:
         return {"walkers": self.walkers, "trace": self.trace, "course": self.course}
 
     def rule(self, stop: int) -> Any:
-        course = self.course
-        return Cooling(self.steps[course.arm], course.sweeps, 1, course.start).rule(self.sweep, stop)
+        course, method = self.course, self.plan.method
+        steps = spacing.cooling(REHEATS[course.reheat] * method.t_max, method.t_min, STEPS)
+        return Cooling(steps, course.sweeps, 1, course.start).rule(self.sweep, stop)
 
     def next_event(self) -> int:
         return self.course.start + self.course.sweeps
 
     def on_event(self) -> None:
         walkers, course = self.walkers, self.course
+        glue = GLUES[course.cycle % len(GLUES)]
         walkers.descend(self.sweep, 0)
-        glue = P["glues"][course.cycles % len(P["glues"])]
-        walkers.replace_elite() if course.arm < 0 else walkers.merge_into_elite(glue)
-        walkers.refresh()
-        mean = walkers.energies().mean()
-        if course.arm >= 0:
-            course.gains[course.arm] = 0.7 * course.gains[course.arm] + (course.mean - mean) / course.sweeps
-        if course.cycles % P["cross"] == 0:
-            walkers.cross(1 + course.cycles * 7 % 15, P["share"], glue)
-            walkers.refresh()
-        if P["K"] and course.cycles > 2:
-            for i in range(P["R"]):
-                K = P["K"][(course.cycles + i) % len(P["K"])]
-                parents = np.random.default_rng([course.cycles, i]).permutation(16)[:K].tolist()
-                walkers.recombine(parents, self.sweep + i, int(course.sweeps * P["f"]), P["itop"])
-            walkers.refresh()
+        if course.reheat == FRESH and self.sweep > STEPS:
+            walkers.replace_elite()
+        else:
+            walkers.merge_into_elite(glue)
+        course.note_gain(walkers.energies().mean())
+        walkers.cross(1 + 7 * course.cycle % 15, CROSSED, glue)
+        if course.cycle > 1:
+            t_min = self.plan.method.t_min
+            walkers.recombine(course.cycle, course.sweeps // 2, lambda t, n: spacing.cooling(t, t_min, n))
         energies = walkers.energies()
         self.minima.add(self.sweep, energies.min(keepdims=True)[None])
-        course.calm += 1
-        if course.arm < 0 or energies.min() < course.best:
-            course.best, course.improved, course.calm = energies.min(), self.sweep, 0
-        course.mean, course.start, course.cycles = energies.mean(), self.sweep, course.cycles + 1
-        age = self.sweep - course.born
-        if course.calm > P["calm"] and self.sweep - course.improved > P["patience"] * (course.improved - course.born):
-            course.anneal = course.sweeps = int(max(P["grow"] * course.anneal, P.get("a", 0.25) * age))
-            course.arm, course.born, course.gains = -1, self.sweep, course.gains * 0
-            return
-        course.arm = int(course.gains.argmax()) if course.cycles % 2 else course.cycles // 2 % len(REHEATS)
-        course.sweeps = max(STEPS, int(P["k"] * math.isqrt(age)), course.anneal // P["cycle"])
+        course.go_on(self.sweep, energies)

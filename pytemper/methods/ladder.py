@@ -160,7 +160,7 @@ class LadderSampler(Sampler):
             self.begin(self.saved_ladder(saved), None)
         else:
             guess = spacing.geometric(method.t_min, method.t_max, self.likely_levels())
-            self.begin(np.array(method.temperatures or guess), None)
+            self.begin(np.array(method.temperatures or self.pinned(guess)), None)
 
     def saved_ladder(self, saved: Tree) -> Floats:
         return np.array(saved["records"]["temperatures"])
@@ -174,7 +174,13 @@ class LadderSampler(Sampler):
 
     def spaced(self, temperatures: Floats, lengths: Floats) -> Floats:
         """A ladder over the same range, given the thermodynamic length of each gap."""
-        return spacing.equalised(temperatures, lengths, self.levels_for(lengths.sum()))
+        return self.pinned(spacing.equalised(temperatures, lengths, self.levels_for(lengths.sum())))
+
+    def pinned(self, ladder: Floats) -> Floats:
+        pin = self.space.scales.pinned
+        if pin and ladder[0] < pin < ladder[-1] and len(ladder) > 2:
+            ladder[1 + np.argmin(np.abs(ladder[1:-1] - pin))] = pin
+        return ladder
 
     def renew(self, temperatures: Floats) -> None:
         """Forget what was counted so far."""

@@ -103,7 +103,7 @@ class _Sampler(LadderSampler):
         # Close to the inverse error function, which makes a rejection rate a length.
         lengths = np.sqrt(-compiled.logs(1 - rejection * rejection) + 1e-12)
         ladder = self.records.temperatures
-        self.renew(spacing.equalised(ladder, lengths, len(ladder)))
+        self.renew(self.pinned(spacing.equalised(ladder, lengths, len(ladder))))
 
     def ladder_rule(self) -> Any:
         method = self.plan.method

@@ -89,10 +89,8 @@ class _Sampler(Sampler):
         self.records = Records(self.walkers, np.ones(1), plan.measure_every, stage=1)
         self.cycle = Cycle()
         t_min, t_max = plan.method.t_min, plan.method.t_max
-        # Coefficients of very different sizes need time at each.
-        spaced: Any = np.linspace if t_max < 50 * t_min else spacing.geometric
-        starts = (max(share * t_max, t_min) for share in self.space.scales.reheats)
-        self.steps = [spaced(start, t_min, STEPS) for start in starts]
+        shares = self.space.scales.reheats
+        self.steps = [spacing.cooling(share * t_max, t_min, STEPS) for share in shares]
         self._ladder = spacing.geometric(t_min, t_max, STEPS)
         if saved is None:
             self.walkers.shelve(BEST)

@@ -19,6 +19,7 @@ from pytemper.storage.tree import Tree
 
 ROUNDS = 64
 RESPACE_ROUND = 6
+FARTHEST = 3.0  # that a guessed step of the weights may be from a measured one
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,12 @@ class Weights:
         bridged = free_energy_steps(1 / records.temperatures[:, None], records.origins, *bridges)
         seen = np.minimum(visits[:-1], visits[1:])
         share = seen / (seen + self.trust + 1e-9)
-        return self.guessed + share * np.nan_to_num(bridged[:, 0] - self.guessed)
+        # A guess far from what one side of a gap has seen would keep the walker on that side.
+        energies, widths = records.mean_energies(), np.diff(1 / records.temperatures)
+        one_sided = widths * np.where(visits[:-1] > visits[1:], energies[:-1], energies[1:])
+        measured = np.where(seen > 0, bridged[:, 0], one_sided)
+        guessed = np.fmin(np.fmax(self.guessed, measured - FARTHEST), measured + FARTHEST)
+        return guessed + share * np.nan_to_num(bridged[:, 0] - guessed)
 
     def update(self, records: Records, exploring: bool) -> None:
         """If `exploring`, also favour the levels that have been seen less than is wanted."""

@@ -36,6 +36,11 @@ def geometric(first: float, last: float, count: int) -> Floats:
     return values
 
 
+def cooling(hot: float, cold: float, count: int) -> Floats:
+    """A search's temperatures: linear, unless coefficients of very different sizes each need time."""
+    return np.linspace(max(hot, cold), cold, count) if hot < 50 * cold else geometric(hot, cold, count)
+
+
 def equalised(temperatures: Floats, lengths: Floats, count: int) -> Floats:
     """`count` temperatures with the same ends, at equal steps of a length given for each gap."""
     logs = compiled.logs(temperatures)

@@ -25,6 +25,7 @@ class Scales:
     # Parallel tempering may stretch its steps this much, and may have this many levels.
     stretch: float = 1.0
     most_rungs: int = 2**16
+    pinned: float | None = None  # a tuned ladder that spans it has a level there
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """The walkers of a graph. Their compiled half is graphs.pxi."""
 
 import itertools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -42,6 +43,7 @@ class GraphWalkers(Walkers, compiled.Nets):
         )
         self.weight = np.zeros((2, 1), np.int64)
         self.rounding = unit * (len(net.near) + graph.sites)
+        self.constrained = constrained
         pairs = constrained and searching
         arrays = (net.starts, net.near, weights.ravel(), bases.ravel(), fine, self._start(request))
         self.attach(*arrays, net.dense or pairs, self.groups.start, searching, pairs)
@@ -99,7 +101,8 @@ class GraphWalkers(Walkers, compiled.Nets):
     # The search keeps an elite state for each walker.
 
     def energies(self) -> NDArray[np.float64]:
-        """Of all ranks' walkers, as of the last `refresh`."""
+        """Of all ranks' walkers."""
+        self.refresh()
         return np.concatenate(self.world.gather(np.array(self.energy[:, 0, 0])))
 
     def _transcribe(self, given: NDArray[np.uint32], largest: int, glue: float) -> None:
@@ -131,63 +134,69 @@ class GraphWalkers(Walkers, compiled.Nets):
         others = (self.elite >> shift | self.elite << GROUP - shift) & ALL
         self._transcribe(others, int(share * self.graph.sites), glue)
 
-    def recombine(self, parents: list[int], sweep: int, sweeps: int, top: float) -> None:
-        net = self.net
-        for group, elite in zip(self.groups, self.elite, strict=True):
-            base = -(elite >> parents[0] & 1)
-            kinds = (elite ^ base) & sum(1 << p for p in parents)
-            blocks = compiled.components(net.starts, net.near, kinds)
+    def recombine(self, cycle: int, sweeps: int, cooling: Callable[[float, int], Any]) -> None:
+        """Anneal the blocks that the elite agree on, as single spins, for the work of `sweeps`.
+
+        `cooling(t, n)` gives n temperatures from t down. One elite state takes in the result.
+        """
+        net, heir = self.net, cycle % GROUP
+        for group, elite, child in zip(self.groups, self.elite, self.spins, strict=True):
+            down = elite >> heir & 1
+            blocks = compiled.components(net.starts, net.near, elite ^ ALL * down)
             count = int(blocks.max()) + 1
             if count < 3:
                 continue
-            signs = 1.0 - 2 * (base & 1)
-            a, b = blocks[net.rows], blocks[net.near]
-            cut = np.flatnonzero(a < b)
-            couplings = net.couplings[cut] * signs[net.rows[cut]] * signs[net.near[cut]]
-            small = type(self.graph)(a[cut], b[cut], couplings, np.bincount(blocks, net.field * signs))
-            inner = GraphWalkers(small, Request(self.seed + group + (sweep << 16) & 2**64 - 1, GROUP, merging=True), World(), False)
-            count = min(sweeps * self.graph.sites // count, 30 * count) + 8
-            inner.cool(np.geomspace(top * small.net.local, net.local / 8, count))
+            spins = 1.0 - 2 * down
+            cut = np.flatnonzero(blocks[net.rows] < blocks[net.near])
+            i, j = net.rows[cut], net.near[cut]
+            couplings, field = net.couplings[cut] * spins[i] * spins[j], net.field * spins
+            coarse = type(self.graph)(blocks[i], blocks[j], couplings, np.bincount(blocks, field))
+            seed = (self.seed + (cycle << 20) + group) % 2**64
+            inner = GraphWalkers(coarse, Request(seed, GROUP, merging=True), World(), self.constrained)
+            length = 8 + min(sweeps * self.graph.sites // count, 30 * count)
+            compiled.cool(inner, 1 / cooling(0.7 * coarse.net.local, length))
+            inner.descend(0, 0)
             inner.replace_elite()
             for shift in (1, 2, 4, 8):
                 inner.cross(shift, 1, 0.1)
             inner.refresh()
-            flips = inner._in_graph_order(np.asarray(inner.best))[blocks]
-            self.spins[group - self.groups.start] = elite ^ (flips.astype(np.uint32) << parents[0])
+            child ^= inner._best()[1][blocks].astype(np.uint32) << heir
         self.merge_into_elite(0)
 
-    def cool(self, temperatures: NDArray[np.float64]) -> None:
-        compiled.cool(self, 1 / temperatures)
-        self.descend(0, 0)
-
     def _best(self) -> tuple[float, NDArray[np.uint8]]:
-        """Over all groups. Of equally good states, each rank keeps the first that it saw."""
-        mine = self._in_graph_order(np.asarray(self.best))
-        found = self.world.gather((self.best_energy[0], mine))
-        return min(found, key=lambda pair: pair[0])
+        group = int(np.argmin(self.lowest))
+        mine = self.lowest[group], self._in_graph_order(np.asarray(self.best[group]))
+        return min(self.world.gather(mine), key=lambda pair: pair[0])
 
     def reached(self, target: float) -> bool:
         target += 1e-12 * abs(target)
-        if min(self.world.gather(self.best_energy[0])) > target + self.rounding:
+        if min(self.world.gather(min(self.lowest))) > target + self.rounding:
             return False
         return self.graph.energy(1.0 - 2 * self._best()[1]) <= target
 
     def save(self) -> Tree:
-        rounded, best = self._best()
-        states, elite = zip(*self.world.gather((self.down(), self.elite)), strict=True)
+        elite = self.elite[:, None] >> LANE[:, None] & 1
+        mine = (self.down().swapaxes(0, 1), self._in_graph_order(elite), self._in_graph_order(np.asarray(self.best)))
+        states, elites, bests = (
+            np.packbits(np.concatenate(parts), -1, "little")
+            for parts in zip(*self.world.gather(mine), strict=True)
+        )
+        best = self._best()[1]
         return {
             "packed_axis": 0,
             "walker_at": np.array(self.walker_at) if self.rungs > 1 else np.zeros(0),
             "best_energy": np.array([self.graph.energy(1.0 - 2 * best)]),
-            "rounded_best_energy": np.array([rounded]),
             "best_state": np.packbits(best, bitorder="little"),
-            "states": np.packbits(np.concatenate(states, 1), -1, "little"),
-            "elite": np.concatenate(elite).astype(np.uint16),
+            "states": np.ascontiguousarray(states.swapaxes(0, 1)),
+            "elite": elites,
+            "group_best_states": bests,
+            "group_best_energies": np.concatenate(self.world.gather(np.array(self.lowest))),
         }
 
     def restore(self, tree: Tree) -> None:
         def unpacked(name: str) -> NDArray[np.uint8]:
-            return np.unpackbits(np.asarray(tree[name]), -1, self.graph.sites, "little")[..., self.net.order]
+            down = np.unpackbits(np.asarray(tree[name]), -1, self.graph.sites, "little")
+            return down[..., self.net.order]
 
         at, first = np.asarray(self.walker_at), GROUP * self.groups.start
         if self.rungs > 1:
@@ -195,9 +204,9 @@ class GraphWalkers(Walkers, compiled.Nets):
         down = np.zeros((GROUP * len(self.groups), self.graph.sites), np.uint8)
         down[at.T] = unpacked("states")[:, first : first + self.chains]
         self._set(_words(down.reshape(len(self.groups), GROUP, -1)))
-        self.elite[:] = np.asarray(tree["elite"])[self.groups]
-        np.asarray(self.best)[:] = unpacked("best_state")
-        self.best_energy[0] = tree["rounded_best_energy"][0]
+        self.elite[:] = _words(unpacked("elite")[self.groups])
+        np.asarray(self.best)[:] = unpacked("group_best_states")[self.groups]
+        np.asarray(self.lowest)[:] = tree["group_best_energies"][self.groups]
 
 
 def _words(down: NDArray[Any]) -> NDArray[np.uint32]:

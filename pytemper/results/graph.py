@@ -4,8 +4,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pytemper.models import Graph
+from pytemper.models.spins import decode
 from pytemper.results.lattice import LatticeResult
 
 
@@ -15,6 +17,11 @@ class GraphResult(LatticeResult):
         """Rebuilt from the job."""
         inputs = self._tree["inputs"]
         return Graph(*(np.asarray(inputs[name]) for name in ("i", "j", "couplings", "field")))
+
+    @property
+    def elite_states(self) -> NDArray[np.int8]:
+        """[walker, node]: the good, distinct states that `solve` was last working on."""
+        return decode(self._part("walkers"), "elite", self._shape).reshape(-1, *self._shape)
 
     @property
     def _shape(self) -> list[int]:

@@ -104,6 +104,9 @@ class Stored:
         with self._snapshot.open() as file:
             return file[self._name][index]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return np.array, (self[()],)
+
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self[()], dtype)
 

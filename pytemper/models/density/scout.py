@@ -1,7 +1,8 @@
 """The search for modes that goes on while a chain tunes.
 
 Climbs start where the density is higher than the known modes explain: at random points, at the
-walkers, and on the lines through pairs of modes.
+walkers, and on the lines from each mode through others and through the middle of the box, where
+symmetries put them.
 """
 
 import itertools
@@ -13,7 +14,7 @@ from pytemper.models.density.mixture import Mixture, log_sum_exp
 from pytemper.models.density.targets import Floats
 
 LINE_POINTS = 48
-MOST_PROBES = 2**13
+PROBE_NUMBERS, PROBES_KEPT = 2**17, 32  # of each batch of probes
 MOST_LINES = 3  # from each new mode
 
 
@@ -44,14 +45,20 @@ class Scout:
         self.values = np.concatenate([self.values, values[finite]])
 
     def probe(self, count: int) -> None:
-        if (count := min(count, MOST_PROBES, MOST_PROBES * 32 // len(self.ground.periods))) > 0:
-            points = self.ground.random_points(self.rng, count)
-            self.consider(points, self.ground.height(points))
+        """Evaluate random points, and keep some of them, with the most surprising."""
+        size = PROBE_NUMBERS // len(self.ground.periods)
+        for done in range(0, count, size):
+            points = self.ground.random_points(self.rng, min(size, count - done))
+            values = self.ground.height(points)
+            surprise = values - log_sum_exp(self.known.terms(points, self.ground.periods))
+            kept = np.union1d(np.argsort(surprise)[-PROBES_KEPT:], np.argsort(values)[-PROBES_KEPT:])
+            kept = np.union1d(kept, np.arange(min(PROBES_KEPT, len(points))))
+            self.consider(points[kept], values[kept])
 
     def search(self, most: int) -> Mixture:
         """The new modes, up to `most`. It gives up after some climbs that find none."""
         before, patience = len(self.known), 3
-        self._unused, self._explained_by = np.ones(len(self.values), bool), 0
+        self._unused = np.ones(len(self.values), bool)
         for turn in itertools.count():
             fresh: object = self.budget >= self.climb_budget // 4 and patience > 0
             fresh = fresh and len(self.known) - before < most and (self.leads or self._unused.any())
@@ -60,7 +67,8 @@ class Scout:
             x, value = self.leads.pop() if self.leads else self._choose(turn)
             mode = climb(self.ground, x, value, min(self.climb_budget, self.budget), self.known)
             patience += 2 if len(mode) else -1
-            for other in self.known.heaviest(MOST_LINES).means if len(mode) else ():
+            landmarks = [*self.known.heaviest(MOST_LINES).means, self.ground.box.mean(0)]
+            for other in landmarks if len(mode) else ():
                 self._scan(mode.means[0], other)
             self.known += mode
         return self.known.take(slice(before, None))
@@ -71,10 +79,7 @@ class Scout:
         if not len(self.known):
             scores = self.values
         elif turn % 3 < 2:
-            if self._explained_by != len(self.known):
-                self._explained_by = len(self.known)
-                self._expected = log_sum_exp(self.known.terms(self.points, self.ground.periods))
-            surprise = self.values - self._expected
+            surprise = self.values - log_sum_exp(self.known.terms(self.points, self.ground.periods))
             depth = np.abs(self.known.heights.max() - self.values) + 10
             notable = self._unused & (surprise > 1 + 1e-3 * depth)
             if notable.any():
@@ -84,17 +89,19 @@ class Scout:
         return self.points[best], self.values[best]
 
     def _scan(self, a: Floats, b: Floats) -> None:
-        """Follow up any other peak on the line through two modes."""
+        """Follow up any new peak on the line from the mode a through b."""
         if self.budget < LINE_POINTS or not (moving := a != b).any():
             return
         crossings = np.sort((self.ground.box - a)[:, moving] / (b - a)[moving], 0)
         first, last = max(crossings[0].max(), -3), min(crossings[1].min(), 4)
         along = np.linspace(min(first, 0), max(last, 1), LINE_POINTS)
-        points = a + np.outer(along, b - a)
+        points = np.clip(a + np.outer(along, b - a), *self.ground.walls)
         values = self.ground.height(points)
         peaks = (values > np.append(-np.inf, values[:-1])) & (
             values > np.append(values[1:], -np.inf)
         )
-        peaks &= np.minimum(np.abs(along), np.abs(along - 1)) > along[1] - along[0]
+        peaks &= np.abs(along) > along[1] - along[0]
+        if len(self.known):
+            peaks &= self.known.distances(points, self.ground.periods).min(0) > 1
         order = np.argsort(values[peaks])[-2:]
         self.leads += zip(points[peaks][order], values[peaks][order], strict=True)

@@ -109,7 +109,10 @@ class DensitySpace(Space):
 
     def _ground(self, box: Floats) -> Ground:
         periods = self.density.period_array
-        walls = np.where(periods > 0, [[-math.inf], [math.inf]], self.density.limits)
+        # Many densities are undefined on a bound itself, so climbs stop just short of it.
+        inset = 1e-12 * (box[1] - box[0]) + 4 * np.spacing(np.abs(box))
+        walls = self.density.limits + [[1], [-1]] * inset
+        walls = np.where(periods > 0, [[-math.inf], [math.inf]], walls)
         return Ground(self.height, walls, box, periods)
 
     # The first look
@@ -143,6 +146,14 @@ class DensitySpace(Space):
             scout.consider(probes, prior - energies)
             scout.leads.append((self.points[0, :-2], self.points[0, -2] - self.points[0, -1]))
             self._add_modes(scout)
+            reach = math.sqrt(self.hot) * np.linalg.norm(self.modes.roots, axis=2)
+            self._widen(np.vstack([self.modes.means - reach, self.modes.means + reach]))
+
+    def _widen(self, points: Floats) -> None:
+        """At its open ends, the box grows to hold what has been seen."""
+        box = np.array([points.min(0), points.max(0)])
+        box = np.array([np.minimum(box[0], self.ground.box[0]), np.maximum(box[1], self.ground.box[1])])
+        self.ground = self._ground(np.clip(box, *self.density.limits))
 
     def _magnify(self, energies: Floats) -> Floats:
         """Climbs judge gains in units of 1, so a search scales a flat function up, exactly."""
@@ -187,10 +198,12 @@ class DensitySpace(Space):
             draws = draws[:: -(-len(draws) // MOST_FITTED)]
             self.mixture = self.mixture.refitted(draws, worth, self.ground.periods, most)
         self.draws.count, self.draws.stride = 0, 1
+        self._widen(self.points[:, :-2])
         if density.jumps and not last:
             budget = self.scouting * 2 // 5 // OUTINGS + self.spare
             scout = Scout(self.ground, self.modes, self._rng(1, sweep), budget, self.reserve)
-            scout.probe(self.scouting // 4 // OUTINGS)
+            # A probe takes several times as long as a compiled step.
+            scout.probe(min(self.scouting // 3 // OUTINGS, 4096 if density.is_compiled else 2**22))
             scout.consider(self.points[:, :-2], self.points[:, -2] - self.points[:, -1])
             self._add_modes(scout)
 
@@ -231,6 +244,7 @@ class DensitySpace(Space):
             hot=self.hot,
             reheats=(1.0, 0.1, 0.01, 0.3, 0.03),
             stretch=1.8,  # jumps do most of the mixing, and each level costs evaluations
+            pinned=1.0,
             most_rungs=3 * self.density.typical_levels,
         )
 

@@ -120,7 +120,7 @@ class UserFunction:
         array = np.asarray(values) if not isinstance(values, tuple) else np.array(None)
         if array.dtype.kind not in "fiu":
             raise self._failed(points[0], f"returned {reprlib.repr(values)}, not a real number,")
-        if array.shape != (len(points),) and (len(points), array.shape) != (1, ()):
+        if array.size != len(points) or array.ndim > 2:
             wanted = f"({len(points)},)" if self.call == self._at_once else "()"
             raise self._failed(points[0], f"returned shape {array.shape}, not {wanted},")
         return array.astype(float, copy=False).reshape(-1)

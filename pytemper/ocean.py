@@ -1,0 +1,151 @@
+"""A sampler for D-Wave's Ocean tools. Needs the ocean extra."""
+
+import secrets
+from collections.abc import Callable
+from typing import Any
+
+import dimod
+import numpy as np
+from numpy.typing import NDArray
+
+from pytemper import checks
+from pytemper.job import Job
+from pytemper.kernels import compiled
+from pytemper.methods import spacing
+from pytemper.models import Graph
+from pytemper.models.base import Request
+from pytemper.models.net import GROUP
+from pytemper.parallel.world import World
+from pytemper.runner import SOLE_RUN, execute
+
+SCHEDULES = ("geometric", "linear", "custom")
+# Reads are annealed this many at a time, which keeps them in the cache.
+BATCH = 4 * GROUP
+Spins = NDArray[np.int8]
+
+
+class TemperingSampler(dimod.Sampler, dimod.Initialized):
+    """A drop-in for dwave-samplers' `SimulatedAnnealingSampler`. It runs on this process alone."""
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        return {"beta_schedule_options": SCHEDULES}
+
+    @property
+    def parameters(self) -> dict[str, list[str]]:
+        names = self.sample.__kwdefaults__ or {}
+        return {name: ["beta_schedule_options"] * (name == "beta_schedule_type") for name in names}
+
+    def sample(
+        self,
+        bqm: dimod.BinaryQuadraticModel,
+        *,
+        beta_range: Any = None,
+        num_reads: int | None = None,
+        num_sweeps: int | None = None,
+        num_sweeps_per_beta: int = 1,
+        beta_schedule_type: str = "geometric",
+        seed: int | None = None,
+        interrupt_function: Callable[[], bool] | None = None,
+        beta_schedule: Any = None,
+        initial_states: Any = None,
+        initial_states_generator: Any = "random",
+        randomize_order: bool = False,
+        proposal_acceptance_criteria: str = "Metropolis",
+        time_limit: float | None = None,
+        **unknown: Any,
+    ) -> dimod.SampleSet:
+        """Anneal `num_reads` states or, given a `time_limit` in seconds, search as `solve` does.
+
+        With given betas, reads are independent, and each sweep keeps its Boltzmann distribution.
+        Without, they are the lowest of at least 16 anneals, each taken to a local minimum.
+        `randomize_order` and `proposal_acceptance_criteria` are accepted and have no effect.
+        """
+        self.remove_unknown_kwargs(**unknown)
+        seed = secrets.randbits(32) if seed is None else checks.seed("seed", seed)
+        labels, starts = list(bqm.variables), None
+        if initial_states is not None:
+            options = (initial_states, initial_states_generator, num_reads, seed % 2**32)
+            given = self.parse_initial_states(bqm, *options).initial_states
+            columns = [given.variables.index(label) for label in labels]
+            starts = np.where(given.record.sample[:, columns] > 0, 1, -1).astype(np.int8)
+            num_reads = len(starts)
+        reads = checks.whole("num_reads", 1 if num_reads is None else num_reads, high=2**30)
+        sweeps = checks.whole("num_sweeps", 1000 if num_sweeps is None else num_sweeps, 0, 2**30)
+        schedule = (beta_schedule_type, beta_range, beta_schedule, sweeps, num_sweeps_per_beta)
+        betas = _betas(*schedule)
+        if not labels:
+            return dimod.SampleSet.from_samples_bqm((np.zeros((reads, 0), np.int8), []), bqm)
+        ising = bqm if bqm.vartype is dimod.SPIN else bqm.change_vartype(dimod.SPIN, inplace=False)
+        field, (i, j, couplings), _ = ising.to_numpy_vectors(labels)
+        graph = Graph(i, j, -np.asarray(couplings, float), -np.asarray(field, float))
+        if time_limit is not None:
+            spins = _solved(graph, reads, time_limit, seed, starts)
+        else:
+            spins = _annealed(graph, reads, betas, sweeps, seed, starts, interrupt_function)
+        values = spins if bqm.vartype is dimod.SPIN else (spins > 0).astype(np.int8)
+        energies = bqm.energies((values, labels))
+        kept = np.arange(len(values))
+        if len(values) > reads:
+            kept = np.argsort(energies, kind="stable")[:reads]
+        if beta_range is None:
+            beta_range = [1 / graph.scales.hot, 1 / graph.scales.frozen]
+        info = {"beta_range": beta_range, "beta_schedule_type": beta_schedule_type}
+        return dimod.SampleSet.from_samples((values[kept], labels), bqm.vartype, energies[kept], info)
+
+
+def _betas(kind: str, ends: Any, given: Any, sweeps: int, per_beta: int) -> Any:
+    """One for each sweep; None if they are ours to choose."""
+    kind = checks.choice("beta_schedule_type", kind, SCHEDULES)
+    per_beta = checks.whole("num_sweeps_per_beta", per_beta)
+    if (kind == "custom") != (given is not None):
+        raise ValueError('beta_schedule goes with beta_schedule_type="custom"')
+    if given is None and sweeps % per_beta:
+        raise ValueError("num_sweeps must be a multiple of num_sweeps_per_beta")
+    if given is None and ends is None:
+        return None
+    name = "beta_range" if given is None else "beta_schedule"
+    betas = checks.array(name, ends if given is None else given)
+    if betas.ndim != 1 or (betas < 0).any() or (given is None and len(betas) != 2):
+        raise ValueError(f"{name} must be {'two' if given is None else 'a list of'} betas of 0 or more")
+    if given is None:
+        if kind == "geometric" and not betas.all():
+            raise ValueError("a geometric schedule needs a positive beta_range")
+        spaced: Any = spacing.geometric if kind == "geometric" else np.linspace
+        betas = spaced(*betas, max(sweeps // per_beta, 2))[::-1][: sweeps // per_beta][::-1]
+    return betas.repeat(per_beta)
+
+
+def _annealed(
+    graph: Graph,
+    reads: int,
+    betas: Any,
+    sweeps: int,
+    seed: int,
+    starts: Spins | None,
+    interrupted: Callable[[], bool] | None,
+) -> Spins:
+    searching = betas is None and sweeps > 0
+    if betas is None:
+        betas = 1 / spacing.cooling(graph.scales.hot, graph.scales.frozen, max(sweeps, 2))[:sweeps]
+    found = []
+    for first in range(0, reads, BATCH):
+        states = None if starts is None else starts[first : first + BATCH]
+        key = (seed + first * 0x9E3779B97F4A7C15) % 2**64
+        request = Request(key, min(BATCH, reads - first), merging=searching, initial_state=states)
+        walkers: Any = graph.walkers(request, World())
+        compiled.cool(walkers, betas)
+        if searching:
+            walkers.descend(0, 0)
+        found.append(walkers.down()[0, : None if starts is None else request.chains])
+        if interrupted and interrupted():
+            break
+    return (1 - 2 * np.concatenate(found).view(np.int8)).astype(np.int8)
+
+
+def _solved(graph: Graph, reads: int, seconds: float, seed: int, starts: Spins | None) -> Spins:
+    """The best state, then the last elite states."""
+    options: dict[str, Any] = {"seed": seed, "chains": -(-reads // GROUP), "initial_state": starts}
+    job = Job(graph, task="solve", time_limit=seconds, **options)
+    result: Any = execute({SOLE_RUN: job}, None, World(), verbose=False)[SOLE_RUN]
+    return np.vstack([result.best_state, result.elite_states])
