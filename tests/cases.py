@@ -16,6 +16,8 @@ from pytemper.methods.chains import Chains
 RNG = np.random.default_rng(5)
 ARRAY, FIELD = RNG.integers(-999, 999, (67, 9, 2)) / 700, RNG.integers(-99, 99, (67, 9)) / 300
 PINNED = np.where(RNG.random((6, 70)) < 0.1, 1e9, 0.0)
+ENDS = RNG.integers(1, 150, 400)
+GRAPH = pt.Graph(np.arange(400) % 150, (np.arange(400) + ENDS) % 150, RNG.choice([-1, 1, 0.3], 400))
 PT, ST, L = pt.ParallelTempering, pt.SimulatedTempering, pt.Lattice
 
 CASES = {
@@ -48,6 +50,9 @@ CASES = {
 }
 CASES |= {
     "cool walking": (L((67, 6)), pt.CoolWalking(1.5, 1.7, levels=5), {"sweeps": 60, "chains": 2}),
+    "graph": (GRAPH, PT(1, 2, replicas=3), {"sweeps": 1500}),
+    "cool graph": (GRAPH, pt.CoolWalking(1.5, 2, levels=4), {"sweeps": 60}),
+    "solved graph": (GRAPH, None, {"sweeps": 1500, "chains": 3}),
     "density": (
         pt.Density(lambda x: -np.abs(x * x - 1).sum(1), [(-3, 3)] * 2, vectorized=True),
         PT(),
@@ -100,5 +105,5 @@ def run_until(name, sweep, monkeypatch, **changes):
 
 if __name__ == "__main__":
     for case, (model, *_) in CASES.items():
-        if isinstance(model, L):
+        if isinstance(model, L | pt.Graph):
             print(case, hashlib.sha256(repr(fingerprint(run(case))).encode()).hexdigest())

@@ -190,6 +190,29 @@ def test_the_error_of_log_z_is_honest_on_a_curved_density():
     assert 0.5 < np.sqrt(np.mean(scores**2)) < 1.5
 
 
+def test_the_tails_of_a_curved_density_without_bounds_are_filled():
+    def banana(x):
+        return -((x[:, 0] - 1) ** 2) / 20 - 5 * (x[:, 1] - x[:, 0] ** 2) ** 2
+
+    result = pt.run(pt.Density(banana, start=[0, 0], vectorized=True), seed=1)
+    assert abs(result.mean("energy")[0] - 1) < 3 * result.error("energy")[0] < 0.05
+
+
+def test_a_density_that_is_undefined_on_its_bounds():
+    arcsine = pt.Density(lambda x: -0.5 * np.log(x * (1 - x)), [(0, 1)], vectorized=True)
+    result = pt.run(arcsine, evaluations=300_000, seed=1)
+    assert abs(result.log_z - math.log(math.pi)) < SIGMAS * result.log_z_error < 0.05
+    fit = pt.Density(lambda x: -9 * math.log(x[1]) - (9 + x[0] ** 2) / (2 * x[1] ** 2), [(-5, 5), (0, 9)])
+    np.testing.assert_allclose(pt.solve(fit, evaluations=20_000, seed=1).best_state, [0, 1], atol=1e-5)
+
+
+def test_a_ladder_that_spans_1_has_a_level_there():
+    density = pt.Density(lambda x: -(x**2) / 2, [(-9, 9)], vectorized=True)
+    result = pt.run(density, pt.ParallelTempering(0.5, 10), evaluations=300_000, seed=1)
+    assert result.draws.std() == pytest.approx(1, abs=0.02)
+    assert abs(result.log_z - math.log(2 * math.pi) / 2) < SIGMAS * result.log_z_error
+
+
 def test_a_prior_is_not_tempered_and_gives_the_evidence():
     def likelihood(x):
         assert (x[:, 0] > 0).all()

@@ -19,6 +19,19 @@ def test_simulated_tempering_solves_the_open_problem_of_1992(seed):
     assert len(np.unique(result.minima)) > 15
 
 
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    ("lattice", "t_min"),
+    [(pt.Lattice((8, 8), "gaussian"), 0.1), (pt.Lattice((4, 4), "ferro", 0.1), 0.1), (pt.Lattice((4, 4)), 0.01)],
+    ids=["glass", "two valleys", "frozen"],
+)
+def test_a_survey_that_is_trapped_or_frozen_does_not_spoil_a_wide_ladder(lattice, t_min, seed):
+    result = pt.run(lattice, pt.SimulatedTempering(t_min, 100), sweeps=100_000, seed=seed)
+    assert len(result.temperatures) < 20
+    assert result.round_trips > 20
+    assert result.occupancy.min() * len(result.occupancy) > 0.3
+
+
 def test_levels_grow_as_the_root_of_the_size_and_a_kept_direction_pays():
     runs = [
         pt.run(pt.Lattice((side, side)), pt.SimulatedTempering(1.2, 2.5, **options), 400_000, 1)

@@ -14,6 +14,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pytemper import checks
+from pytemper.kernels import compiled
 from pytemper.methods import spacing
 from pytemper.methods.annealing import Cooling
 from pytemper.methods.base import NEVER, Method, Plan, Sampler
@@ -218,4 +219,6 @@ class LadderSampler(Sampler):
         grid = self.records.temperatures
         energies = np.sort(self.records.mean_energies(skip=1))  # noise aside, they rise with T
         lengths = np.sqrt(np.diff(energies) * -np.diff(1 / grid))
+        # Where the survey's one valley was frozen, others may not be.
+        lengths = np.maximum(lengths, 0.3 * np.diff(compiled.logs(grid)))
         return self.spaced(grid, lengths)

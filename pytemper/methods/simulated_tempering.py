@@ -19,6 +19,7 @@ from pytemper.storage.tree import Tree
 
 ROUNDS = 64
 RESPACE_ROUND = 6
+FORGETTING = slice(12, 49, 6)  # rounds that start afresh if a level is still starved
 FARTHEST = 3.0  # that a guessed step of the weights may be from a measured one
 
 
@@ -76,6 +77,7 @@ class Weights:
         self.walkers, self.wanted = walkers, wanted
         self.values = wanted.copy()
         self.guessed = np.zeros(len(wanted) - 1)  # the steps
+        self.push = np.zeros(len(wanted))
         self.trust = np.zeros(1)  # the guess counts as this many measurements a level
         self.direction = np.ones(walkers.chains, np.int8)
 
@@ -103,7 +105,9 @@ class Weights:
         self._integrate(self.steps(records))
         if exploring:
             visits = records.counts.sum(0) / compiled.exps(self.wanted)
-            self.values -= compiled.logs(visits + visits.mean() / 100 + 1)
+            # A level that stays starved is pushed ever harder, until it has enough data to go by.
+            self.push = np.where(visits < visits.mean() / 20, 1.15 * self.push + 0.5, 0)
+            self.values += self.push - compiled.logs(visits + visits.mean() / 100 + 1)
 
     def save(self) -> Tree:
         return {name: np.array(values) for name, values in self._arrays().items()}
@@ -113,14 +117,16 @@ class Weights:
             values[:] = tree[name]
 
     def _arrays(self) -> dict[str, Any]:
-        names = ("values", "guessed", "trust", "direction")
+        names = ("values", "guessed", "push", "trust", "direction")
         return {"level": np.asarray(self.walkers.level), **{n: getattr(self, n) for n in names}}
 
 
 def _integrated(ladder: Floats, betas: Floats, energies: Floats) -> Floats:
     """The steps of beta F along a ladder, from the mean energies at some falling betas."""
-    middles = (1 / ladder[:-1] + 1 / ladder[1:]) / 2
-    return np.diff(1 / ladder) * spacing.interpolate(-middles, -betas, energies)
+    knots = np.union1d(-1 / ladder, -betas)
+    values = spacing.interpolate(knots, -betas, energies)
+    integral = np.concatenate([[0], np.cumsum(np.diff(knots) * (values[:-1] + values[1:]) / 2)])
+    return -np.diff(integral[np.searchsorted(knots, -1 / ladder)])
 
 
 class _Sampler(LadderSampler):
@@ -163,8 +169,16 @@ class _Sampler(LadderSampler):
         last = self.sweep == self.plan.tune_sweeps
         visits = self.records.counts.sum(0)
         due = len(self.rounds) == ROUNDS and self.sweep == self.rounds[RESPACE_ROUND]
-        if due and not self.plan.method.temperatures and len(visits) > 2 and visits.min() > 100:
+        # Across a wide gap, the variances at its ends say little.
+        fine = len(visits) > 2 and (self.ladder[1:] < 1.5 * self.ladder[:-1]).all()
+        if due and fine and not self.plan.method.temperatures and visits.min() > 100:
             self._respace()
+        elif self.sweep in self.rounds[FORGETTING] and visits.min() < visits.mean() / 10:
+            # What was seen out of equilibrium, in one valley, would outweigh all that follows.
+            self.weights.update(self.records, exploring=True)
+            steps = np.diff(self.weights.values - self.weights.wanted)
+            self.renew_weights(self.ladder)
+            self.weights.guess(steps, 1)
         else:
             self.weights.update(self.records, exploring=not last)
 

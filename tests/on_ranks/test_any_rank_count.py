@@ -52,7 +52,7 @@ def test_the_same_bits_as_one_process_and_after_changing_ranks(case, mpi, output
     fewer.Free()
     result = cases.run(case, output=output)
     assert fingerprint(result) == expected
-    assert (result.summary()["machine"]["ranks_used"] > 1) == (case != "small ladder")
+    assert (result.summary()["machine"]["ranks_used"] > 1) == (case not in ("small ladder", "graph", "cool graph"))
 
 
 def test_a_square_lattice_makes_the_squarest_torus(mpi):
@@ -97,6 +97,11 @@ def test_a_nan_on_one_rank_stops_all(mpi, output):
     with pytest.raises(ValueError, match="returned nan at x0 = "):
         pt.run(pt.Density(log_prob, [(-3, 3)]), sweeps=1000, output=output, checkpoint_every=0)
     assert not pt.load(output).finished
+
+
+def test_a_timed_search_of_a_graph_uses_every_rank(mpi):
+    result = pt.solve(cases.GRAPH, time_limit=0.1)
+    assert result.machine["ranks_used"] == result.job["chains"] == mpi.COMM_WORLD.size
 
 
 def test_surplus_ranks_idle_and_one_line_says_so(mpi, capsys):
