@@ -19,6 +19,8 @@ cdef enum Purpose:
     PROPOSAL = 10
     EXCURSION = 11
     COOL_JUMP = 12
+    TOUR_MOVE = 20
+    TOUR_EXCURSION = 21
 
 
 cdef struct Key:

@@ -10,7 +10,7 @@ from pytemper.methods import (
     Reheating,
     SimulatedTempering,
 )
-from pytemper.models import Density, Lattice
+from pytemper.models import Density, Lattice, Problem, Tour
 from pytemper.results import Result, Study
 
 __all__ = [
@@ -21,10 +21,12 @@ __all__ = [
     "Lattice",
     "Metropolis",
     "ParallelTempering",
+    "Problem",
     "Reheating",
     "Result",
     "SimulatedTempering",
     "Study",
+    "Tour",
     "load",
     "run",
     "solve",

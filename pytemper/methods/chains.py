@@ -15,7 +15,7 @@ from pytemper.storage.tree import Tree
 def width_of(model: IndependentModel, method: Any) -> int:
     """About how many proposals a sweep of one chain makes."""
     walkers = method.width(model.typical_levels)
-    return walkers * model.population(walkers)
+    return walkers * model.population(walkers) * model.proposals
 
 
 def sampler_of(plan: Plan, world: World) -> "Sampler | Chains":
@@ -92,7 +92,7 @@ class Chains:
             return end
         left = self.plan.evaluations // self.plan.chains - member.space.spent
         left -= member.space.reserve * member.plan.method.searches
-        return min(end, member.sweep + max(left, 0) // member.cost)
+        return min(end, member.sweep + max(left, 0) // (member.cost * self.model.proposals))
 
     @property
     def done(self) -> bool:

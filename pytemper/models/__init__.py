@@ -3,5 +3,8 @@
 from pytemper.models.base import Model
 from pytemper.models.density import Density
 from pytemper.models.lattice import Lattice
+from pytemper.models.problem import Problem
+from pytemper.models.tour import Tour
 
 MODELS: dict[str, type[Model]] = {model.kind: model for model in (Lattice, Density)}
+MODELS |= {Tour.kind: Tour, Problem.kind: Problem}

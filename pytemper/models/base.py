@@ -193,6 +193,11 @@ class IndependentModel(Model):
     def default_evaluations(self) -> int:
         """For each chain."""
 
+    @property
+    def proposals(self) -> int:
+        """How many a sweep makes for each walker."""
+        return 1
+
     def population(self, walkers: int) -> int:
         """How many copies of a method's `walkers` walkers it runs side by side."""
         return 1

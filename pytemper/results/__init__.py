@@ -5,10 +5,13 @@ import json
 from pytemper.results.base import Result
 from pytemper.results.density import DensityResult
 from pytemper.results.lattice import LatticeResult
+from pytemper.results.problem import ProblemResult
 from pytemper.results.study import Study
+from pytemper.results.tour import TourResult
 from pytemper.storage.tree import Tree
 
 RESULTS: dict[str, type[Result]] = {"lattice": LatticeResult, "density": DensityResult}
+RESULTS |= {"tour": TourResult, "problem": ProblemResult}
 
 
 def result_of(tree: Tree) -> Result:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pytemper.analysis import chains, equilibration, observables
+from pytemper.analysis import chains, observables
 from pytemper.analysis.equilibration import Doubt
 from pytemper.analysis.errors import Floats
 from pytemper.analysis.measurements import Estimate
@@ -15,6 +15,7 @@ from pytemper.analysis.observables import Moments, System, Values
 from pytemper.kernels import compiled
 from pytemper.models import Density
 from pytemper.results.base import Result
+from pytemper.results.pooled import PooledResult
 from pytemper.storage.tree import Tree
 
 BURN_IN = 0.1  # of the draws
@@ -22,12 +23,8 @@ LARGEST_R_HAT = 1.02
 FEWEST_EFFECTIVE_DRAWS = 200
 
 
-class DensityResult(Result):
-    """The energy is -log_prob; `best_energy` and `minima` include minus any log prior.
-
-    Each chain tunes its own ladder. `temperatures` are the first chain's, and a mean pools the
-    chains that have that very temperature, as all have the coldest.
-    """
+class DensityResult(PooledResult):
+    """The energy is -log_prob; `best_energy` and `minima` include minus any log prior."""
 
     @property
     def names(self) -> list[str]:
@@ -36,21 +33,7 @@ class DensityResult(Result):
     @property
     def model_name(self) -> str:
         kind = self.job["model"]["log_prob"].replace("function", "density")
-        count = self.job["chains"]
-        return f"{kind} of {len(self.names)} parameters, {count} chain{'s' * (count > 1)}"
-
-    @cached_property
-    def _chains(self) -> list[Result]:
-        trees = self._tree.get("chains", {})
-        return [Result(trees[str(i)] | {"job": self._tree["job"]}) for i in range(len(trees))]
-
-    @property
-    def _spaces(self) -> list[Tree]:
-        return [chain._part("space") for chain in self._chains]
-
-    @property
-    def evaluations(self) -> int:
-        return sum(space["evaluations"] for space in self._spaces)
+        return self._named(f"{kind} of {len(self.names)} parameters")
 
     # States
 
@@ -168,25 +151,9 @@ class DensityResult(Result):
 
     # Averages
 
-    @cached_property
-    def estimates(self) -> dict[str, Estimate]:
-        if "records" not in self._lead:
-            return {}
-        labels = {name: name for name in ("energy", "specific_heat", "free_energy")}
-        labels |= {str(index): name for index, name in enumerate(self.names)}
-        pooled = {}
-        for key in filter(self._chains[0].estimates.__contains__, labels):
-            found = np.full((2, len(self._chains), len(self.temperatures)), np.nan)
-            for i, chain in enumerate(self._chains):
-                _, ours, theirs = np.intersect1d(self.temperatures, chain.temperatures, False, True)
-                if key != "free_energy" or chain.temperatures[-1] == self.temperatures[-1]:
-                    found[:, i, ours] = chain.mean(key)[theirs], chain.error(key)[theirs]
-            pooled[labels[key]] = chains.pooled(*found)
-        return pooled
-
     @property
-    def sample_round_trips(self) -> NDArray[np.int64]:
-        return np.array([sum(chain.round_trips for chain in self._chains)])
+    def _labels(self) -> dict[str, str]:
+        return super()._labels | {str(index): name for index, name in enumerate(self.names)}
 
     @property
     def why_no_log_z(self) -> str | None:
@@ -216,27 +183,16 @@ class DensityResult(Result):
         return None if self.why_no_log_z else float(self._log_z.error[0])
 
     def _doubts(self) -> Iterator[Doubt]:
-        def doubt(check: str, message: str, failed: Any, names: Any) -> Iterator[Doubt]:
-            if culprits := [str(name) for name, bad in zip(names, failed, strict=True) if bad]:
-                more = ", ..." if len(culprits) > 8 else ""
-                yield Doubt(
-                    check, f"{message} {', '.join(culprits[:8])}{more}", self.temperatures > 0
-                )
-
         apart = ~(self.r_hat <= LARGEST_R_HAT)
-        yield from doubt("r_hat", f"R-hat is over {LARGEST_R_HAT} for", apart, self.names)
+        yield from self._blame("r_hat", f"R-hat is over {LARGEST_R_HAT} for", apart, self.names)
         few = ~(self.ess >= FEWEST_EFFECTIVE_DRAWS)
         message = f"there are under {FEWEST_EFFECTIVE_DRAWS} effective draws of"
-        yield from doubt("ess", message, few, self.names)
+        yield from self._blame("ess", message, few, self.names)
         model = self.job["model"]
         if not len(self.acceptance) and (model["step"] or not model["jumps"]):
             message = "plain steps at one temperature cannot show that there is no other mode"
             yield Doubt("trapped", message, self.temperatures > 0)
-        if len(self.acceptance):
-            fewest = equilibration.FEWEST_ROUND_TRIPS
-            slow = [chain.round_trips < fewest for chain in self._chains]
-            message = f"fewer than {fewest} round trips were made in chain"
-            yield from doubt("round_trips", message, slow, range(len(slow)))
+        yield from self._slow_chains()
 
     def table(self) -> Tree:
         """In the file a parameter goes by its number, since a name need not suit HDF5."""

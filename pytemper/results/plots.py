@@ -12,6 +12,8 @@ from matplotlib.figure import Figure
 from pytemper.analysis import equilibration
 from pytemper.analysis.scaling import CROSSING
 from pytemper.results import DensityResult, LatticeResult, Result, Study, density_plots, report
+from pytemper.results.pooled import CostResult
+from pytemper.results.tour import TourResult
 
 Runs = dict[str, Result]
 Panel = Callable[[Any], None]
@@ -68,6 +70,9 @@ def _panels(runs: dict[str, Any]) -> Iterator[Panel]:
     def panel(draw: Callable[..., None], chosen: Runs, **options: Any) -> Panel:
         return partial(_draw, draw=partial(draw, **options), runs=chosen, colours=colours)
 
+    for label, result in runs.items():
+        if isinstance(result, TourResult) and result.model.coordinates is not None:
+            yield panel(_tour, {label: result})
     if not paired or len(sampled) < len(runs):
         yield panel(_trace, runs)
         yield panel(_lowest_so_far, runs)
@@ -97,8 +102,23 @@ def _draw(axes: Any, draw: Callable[..., Any], runs: Runs, colours: dict[str, st
     axes.spines[["top", "right"]].set_visible(False)
 
 
+def _label(result: Result, name: str) -> str:
+    return "energy" if name == "energy" and isinstance(result, CostResult) else LABELS[name]
+
+
+def _tour(axes: Any, label: str, result: TourResult, colour: str) -> Any:
+    """In the first two coordinates; on a globe, north is up."""
+    points = result.model.coordinates[np.append(result.best_state, 0)]
+    x, y = np.column_stack([points, np.zeros(len(points))]).T[:2]
+    x, y = (y, x) if result.model.metric == "geo" else (x, y)
+    axes.set_aspect("equal", adjustable="datalim")
+    axes.set_title(f"The best tour: {result.best_energy:.10g}")
+    size = min(3, 30 / math.sqrt(len(points)))
+    return axes.plot(x, y, c=colour, marker="o", ms=size, mew=0, lw=max(size / 3, 0.2))[0]
+
+
 def _trace(axes: Any, label: str, result: Result, colour: str) -> Any:
-    axes.set(xlabel="sweeps", ylabel=LABELS["energy"], title="The walker")
+    axes.set(xlabel="sweeps", ylabel=_label(result, "energy"), title="The walker")
     trace = result.trace
     return axes.plot(
         trace["sweep"], trace["energy"] / result.system.sites, c=colour, lw=0.8, alpha=0.8
@@ -113,7 +133,7 @@ def _lowest_so_far(axes: Any, label: str, result: Result, colour: str) -> Any:
     order = np.argsort(sweeps, kind="stable")
     sweeps, energies = sweeps[order], np.minimum.accumulate(energies[order]) / result.system.sites
     shown = energies <= energies[-1] + 0.02 * abs(energies[-1])
-    axes.set(xlabel="sweeps", ylabel=LABELS["energy"], title="The lowest so far")
+    axes.set(xlabel="sweeps", ylabel=_label(result, "energy"), title="The lowest so far")
     return axes.step(sweeps[shown], energies[shown], where="post", c=colour)[0]
 
 
@@ -122,7 +142,7 @@ def _observable(
 ) -> Any:
     """Hollow points failed a check of equilibrium; bands are crossings with their errors."""
     t, mean, error = result.temperatures, result.mean(name), result.error(name)
-    axes.set(xlabel="$T$", ylabel=LABELS[name])
+    axes.set(xlabel="$T$", ylabel=_label(result, name))
     for crossing in crossings:
         if crossing["runs"][1] == label and (where := crossing["temperature"]) is not None:
             span = where - crossing["error"], where + crossing["error"]
@@ -157,7 +177,7 @@ def _by_logarithmic_bin(
 
 def _approach(axes: Any, label: str, result: Result, colour: str) -> Any:
     name = "q2" if "q2" in result.estimates else "energy"
-    axes.set(ylabel=LABELS[name], title="Equilibration at the coldest level")
+    axes.set(ylabel=_label(result, name), title="Equilibration at the coldest level")
     return _by_logarithmic_bin(axes, result, colour, lambda data: data.estimates()[name])
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from pytemper.analysis.equilibration import Doubt
 from pytemper.results import DensityResult, LatticeResult, Result, Study
+from pytemper.results.pooled import CostResult
 
 TABLES = ("observables", "samples", "overlaps", "crossings", "draws")
 HEADINGS = {
@@ -100,6 +101,9 @@ def _levels(result: Result) -> list[str]:
 
 
 def _best_lines(result: Result) -> Iterator[str]:
+    if isinstance(result, CostResult):
+        yield f"{result.evaluations:,} proposals; best energy {result.best_energy:.12g}"
+        return
     best = f"{result.best_energy:.12g}, " if result.samples == 1 else "on average "
     quenches = len(result.minima_sweeps)
     yield f"Best energy {best}{_per_spin(result):.6f} per spin; {quenches} quenches"
@@ -156,6 +160,8 @@ def _comparison_row(name: str, result: Result) -> dict[str, str]:
     if not result.started:
         return row
     row["best energy"] = f"{np.mean(result.best_energy):.8g}"
+    if isinstance(result, CostResult):
+        return row
     if not isinstance(result, DensityResult):
         return row | {"per spin": f"{_per_spin(result):.5f}"}
     row["seconds"] = f"{result.machine['seconds']:.1f}"

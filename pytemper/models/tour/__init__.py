@@ -1,0 +1,3 @@
+"""The symmetric travelling-salesman problem."""
+
+from pytemper.models.tour.options import Tour

@@ -1,0 +1,107 @@
+"""What all chains of a tour share: neighbour lists, a first tour and a scale of length."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytemper.kernels import compiled
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int32]
+NEIGHBOURS = 8
+GREEDY_NEIGHBOURS = 5
+# The most pairs of cities that one wider look for empty quadrants takes in.
+MOST_PAIRS = 2**18
+
+
+def stored(order: Any) -> Ints:
+    """A tour as kernels hold it: the order of the cities, then the place of each."""
+    tour = np.array([order, order], np.int32)
+    tour[1, tour[0]] = np.arange(len(order))
+    return tour
+
+
+class Atlas:
+    """Of `points` that lie close where cities are close, or else of a `matrix` of distances."""
+
+    def __init__(self, cities: Any, points: Floats | None, matrix: Floats | None) -> None:
+        self.cities, self._matrix = cities, matrix
+        self._points: Any = None if points is None else _shaken(points)
+        self.size = len(self._points if matrix is None else matrix)
+        everyone = np.arange(self.size, dtype=np.int32)
+        search = self._search(everyone)
+        apart, nearest = search(everyone, NEIGHBOURS + 4)
+        self.start = stored(self._greedy(apart, nearest))
+        near = nearest if points is None else self._all_round(search, nearest)
+        near = np.ascontiguousarray(near[:, :NEIGHBOURS])
+        gaps = cities.distances(near)
+        order = gaps.argsort(kind="stable")
+        self.near, self.gaps = (np.take_along_axis(x, order, 1) for x in (near, gaps))
+        self.scale = self._scale(np.ascontiguousarray(nearest[:, :5]))
+
+    def _search(self, among: Ints) -> Callable[[Ints, int], tuple[Floats, Ints]]:
+        """For some of these cities: the distances to up to k nearest others, and who they are."""
+        from scipy.spatial import KDTree
+
+        tree: Any = KDTree(self._points[among]) if self._matrix is None else None
+
+        def search(cities: Ints, k: int) -> tuple[Floats, Ints]:
+            k = min(k + 1, len(among))
+            if self._matrix is None:
+                apart, found = tree.query(self._points[cities], range(1, k + 1))
+            else:
+                rows = np.where(cities[:, None] == among, -1, self._matrix[np.ix_(cities, among)])
+                found = rows.argsort(kind="stable")[:, :k]
+                apart = np.take_along_axis(rows, found, 1)
+            return apart[:, 1:], among[found[:, 1:]]
+
+        return search
+
+    def _greedy(self, apart: Floats, nearest: Ints) -> Ints:
+        """Join paths by their shortest edges until one is left."""
+        links = np.full((self.size, 2), -1, np.int32)
+        ends, parent = np.tile(np.arange(self.size, dtype=np.int32), (2, 1))
+        while True:
+            apart, nearest = apart[:, :GREEDY_NEIGHBOURS], nearest[:, :GREEDY_NEIGHBOURS]
+            edges = np.column_stack([ends.repeat(nearest.shape[1]), nearest.ravel()])
+            compiled.join_paths(edges[apart.ravel().argsort(kind="stable")], links, parent)
+            ends = np.flatnonzero(links[:, 1] < 0).astype(np.int32)
+            if (links >= 0).sum() == 2 * self.size - 2:
+                return compiled.follow_path(links, ends[0])
+            apart, nearest = self._search(ends)(ends, GREEDY_NEIGHBOURS)
+
+    def _all_round(self, search: Any, nearest: Ints) -> Ints:
+        """The nearest city in each quadrant, then the nearest others: clusters need both."""
+        near = np.zeros_like(nearest[:, :NEIGHBOURS])
+        cities, found = np.arange(self.size, dtype=np.int32), nearest
+        x, y = self._points[:, 0], self._points[:, min(1, self._points.shape[1] - 1)]
+        while found.size:
+            quadrant = (x[found] > x[cities, None]) + np.int8(2) * (y[found] > y[cities, None])
+            later, surrounded = np.ones(found.shape, bool), np.ones(len(cities), bool)
+            for inside in (quadrant == q for q in range(4)):
+                later[np.arange(len(cities)), inside.argmax(1)] = False
+                surrounded &= inside.any(1)
+            order = later.argsort(kind="stable")[:, :NEIGHBOURS]
+            near[cities] = np.take_along_axis(found, order, 1)
+            cities = cities[~surrounded]
+            wider = min(4 * found.shape[1], MOST_PAIRS // max(len(cities), 1), self.size - 1)
+            if wider <= found.shape[1]:
+                break
+            found = search(cities, wider)[1]
+        return near
+
+    def _scale(self, nearest: Ints) -> float:
+        """What a local change costs. Adding a constant to all distances leaves it the same."""
+        spreads = np.ptp(self.cities.distances(nearest), axis=1) if nearest.size else np.zeros(1)
+        if spreads.any():
+            return float(np.median(spreads[spreads > 0]))
+        edges = self.cities.distances(np.roll(self.start[0], 1)[self.start[1], None].copy())
+        return float(np.ptp(edges) or edges.max() or 1)
+
+
+def _shaken(points: Floats) -> Floats:
+    """Moved by next to nothing, since a k-d tree cannot split equal points."""
+    points = points - points.min(0)
+    return points / (points.max() or 1) + 1e-10 * np.random.default_rng(0).random(points.shape)
