@@ -20,6 +20,8 @@ cdef enum Purpose:
     EXCURSION = 11
     COOL_JUMP = 12
     NOISE = 13
+    TOUR_MOVE = 20
+    TOUR_EXCURSION = 21
 
 
 cdef struct Key:

@@ -12,7 +12,7 @@ from pytemper.methods import (
     Reheating,
     SimulatedTempering,
 )
-from pytemper.models import Density, Graph, Lattice
+from pytemper.models import Density, Graph, Lattice, Problem, Tour
 from pytemper.results import Result, Study
 
 __all__ = [
@@ -25,10 +25,12 @@ __all__ = [
     "Lattice",
     "Metropolis",
     "ParallelTempering",
+    "Problem",
     "Reheating",
     "Result",
     "SimulatedTempering",
     "Study",
+    "Tour",
     "load",
     "read",
     "run",
