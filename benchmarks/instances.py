@@ -49,7 +49,11 @@ def quality(folder: Path, entries: list[dict[str, str]]) -> None:
         result, took = timed_solve(model, target, seed=1)
         best, found = float(entry["best"]), model.objective(result.best_state)
         share = 0.0005 if entry["file"] in PLANAR_TORI else 0.0015
-        allowed = int(share * abs(best)) if int(entry["nodes"]) > 2000 else int(entry["file"] == "G14.txt")
+        allowed = (
+            int(share * abs(best))
+            if int(entry["nodes"]) > 2000
+            else int(entry["file"] == "G14.txt")
+        )
         short = 0 if result.best_energy <= target else abs(best - found)
         cells = entry["best"], f"{found:.10g}", f"{took:.3f}", against(short, allowed, most=True)
         row(entry["file"], entry["nodes"], *cells)
@@ -99,12 +103,16 @@ def speed(folder: Path, entries: list[dict[str, str]]) -> None:
     ratios = []
     for entry in entries:
         model, target = load(folder, entry)
-        bqm = dimod.BQM.from_numpy_vectors(-model.field, (model.i, model.j, -model.couplings), 0, "SPIN")
+        bqm = dimod.BQM.from_numpy_vectors(
+            -model.field, (model.i, model.j, -model.couplings), 0, "SPIN"
+        )
         sweeps, times = best_sweep_count(bqm, target), []
         for seed in range(SEEDS):
             energy, theirs = anneal(bqm, sweeps, target, seed)
             result, ours = timed_solve(model, energy + 1e-9 * abs(energy), seed)
-            times.append((theirs, ours if result.best_energy <= energy + 1e-9 * abs(energy) else math.inf))
+            times.append(
+                (theirs, ours if result.best_energy <= energy + 1e-9 * abs(energy) else math.inf)
+            )
         theirs, ours = np.median(times, 0)
         ratios.append(theirs / ours)
         ratio = against(ratios[-1], 2, ",.1f") if theirs > 0.1 else f"{ratios[-1]:.1f}"
@@ -113,7 +121,9 @@ def speed(folder: Path, entries: list[dict[str, str]]) -> None:
 
 
 def small_calls() -> None:
-    heading("A dimod call on 20 variables, ms", "model", "reads", "dwave-samplers", "pytemper (target)")
+    heading(
+        "A dimod call on 20 variables, ms", "model", "reads", "dwave-samplers", "pytemper (target)"
+    )
     for density, reads in ((0.2, 1), (1.0, 1), (1.0, 100)):
         rng = np.random.default_rng(1)
         pairs = np.triu(rng.normal(size=(20, 20)) * (rng.random((20, 20)) < density), 1)
@@ -128,7 +138,9 @@ def small_calls() -> None:
 def main(folder: str, task: str, *files: str) -> None:
     with Path(folder, "best_known.tsv").open() as table:
         entries = [e for e in csv.DictReader(table, delimiter="\t") if e["format"] != "tsplib"]
-    {"quality": quality, "speed": speed}[task](Path(folder), [e for e in entries if e["file"] in files or not files])
+    {"quality": quality, "speed": speed}[task](
+        Path(folder), [e for e in entries if e["file"] in files or not files]
+    )
     if task == "speed":
         small_calls()
 

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from pytemper import checks, jobfile
+from pytemper.api import load
 from pytemper.formats import FORMATS
 from pytemper.instances import read
 from pytemper.job import Job
-from pytemper.api import load
 from pytemper.parallel.world import World
 from pytemper.results import Result, report
 from pytemper.runner import SOLE_RUN, execute
@@ -104,9 +104,17 @@ def _answer(model: Any, result: Result, as_json: bool) -> str:
     objective, solution = model.objective(result.best_state), model.solution(result.best_state)
     facts = {"finished": result.finished, "sweeps": result.sweeps, "seed": result.seed}
     if as_json:
-        return json.dumps({"objective": objective, "solution": solution, **facts, "machine": result.machine})
-    rows = map("{} {}".format, solution, solution.values()) if isinstance(solution, dict) else map(str, solution)
-    return "\n".join([*rows, f"# objective {objective:.15g}; {result.sweeps:,} sweeps, seed {result.seed}"])
+        return json.dumps(
+            {"objective": objective, "solution": solution, **facts, "machine": result.machine}
+        )
+    rows = (
+        map("{} {}".format, solution, solution.values())
+        if isinstance(solution, dict)
+        else map(str, solution)
+    )
+    return "\n".join(
+        [*rows, f"# objective {objective:.15g}; {result.sweeps:,} sweeps, seed {result.seed}"]
+    )
 
 
 def _conclude(world: World, finished: bool, words: Callable[[], str]) -> int:

@@ -77,7 +77,7 @@ class TemperingSampler(dimod.Sampler, dimod.Initialized):
         if not labels:
             return dimod.SampleSet.from_samples_bqm((np.zeros((reads, 0), np.int8), []), bqm)
         ising = bqm if bqm.vartype is dimod.SPIN else bqm.change_vartype(dimod.SPIN, inplace=False)
-        field, (i, j, couplings), _ = ising.to_numpy_vectors(labels)
+        field, (i, j, couplings), *_ = ising.to_numpy_vectors(labels)
         graph = Graph(i, j, -np.asarray(couplings, float), -np.asarray(field, float))
         if time_limit is not None:
             spins = _solved(graph, reads, time_limit, seed, starts)
@@ -91,7 +91,9 @@ class TemperingSampler(dimod.Sampler, dimod.Initialized):
         if beta_range is None:
             beta_range = [1 / graph.scales.hot, 1 / graph.scales.frozen]
         info = {"beta_range": beta_range, "beta_schedule_type": beta_schedule_type}
-        return dimod.SampleSet.from_samples((values[kept], labels), bqm.vartype, energies[kept], info)
+        return dimod.SampleSet.from_samples(
+            (values[kept], labels), bqm.vartype, energies[kept], info
+        )
 
 
 def _betas(kind: str, ends: Any, given: Any, sweeps: int, per_beta: int) -> Any:
@@ -107,7 +109,9 @@ def _betas(kind: str, ends: Any, given: Any, sweeps: int, per_beta: int) -> Any:
     name = "beta_range" if given is None else "beta_schedule"
     betas = checks.array(name, ends if given is None else given)
     if betas.ndim != 1 or (betas < 0).any() or (given is None and len(betas) != 2):
-        raise ValueError(f"{name} must be {'two' if given is None else 'a list of'} betas of 0 or more")
+        raise ValueError(
+            f"{name} must be {'two' if given is None else 'a list of'} betas of 0 or more"
+        )
     if given is None:
         if kind == "geometric" and not betas.all():
             raise ValueError("a geometric schedule needs a positive beta_range")

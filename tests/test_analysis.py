@@ -50,7 +50,9 @@ def test_a_walker_trapped_in_one_valley_says_so(seed):
     assert not result.equilibrated
 
 
-@pytest.mark.parametrize("method", [pt.Metropolis(0.8), pt.SimulatedTempering(0.5, 1), PT(0.5, 1)], ids=repr)
+@pytest.mark.parametrize(
+    "method", [pt.Metropolis(0.8), pt.SimulatedTempering(0.5, 1), PT(0.5, 1)], ids=repr
+)
 def test_a_ferromagnet_trapped_against_its_field_says_so(method):
     lattice = pt.Lattice((6, 6), "ferro", field=0.05)
     result = pt.run(lattice, method, sweeps=50_000, seed=1, initial_state=-np.ones((6, 6)))

@@ -202,8 +202,12 @@ def test_a_density_that_is_undefined_on_its_bounds():
     arcsine = pt.Density(lambda x: -0.5 * np.log(x * (1 - x)), [(0, 1)], vectorized=True)
     result = pt.run(arcsine, evaluations=300_000, seed=1)
     assert abs(result.log_z - math.log(math.pi)) < SIGMAS * result.log_z_error < 0.05
-    fit = pt.Density(lambda x: -9 * math.log(x[1]) - (9 + x[0] ** 2) / (2 * x[1] ** 2), [(-5, 5), (0, 9)])
-    np.testing.assert_allclose(pt.solve(fit, evaluations=20_000, seed=1).best_state, [0, 1], atol=1e-5)
+    fit = pt.Density(
+        lambda x: -9 * math.log(x[1]) - (9 + x[0] ** 2) / (2 * x[1] ** 2), [(-5, 5), (0, 9)]
+    )
+    np.testing.assert_allclose(
+        pt.solve(fit, evaluations=20_000, seed=1).best_state, [0, 1], atol=1e-5
+    )
 
 
 def test_a_ladder_that_spans_1_has_a_level_there():

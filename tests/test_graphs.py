@@ -37,13 +37,16 @@ def as_graph(lattice):
     couplings, field = lattice.coefficients()
     sites = np.arange(lattice.sites).reshape(lattice.shape)
     ahead = np.stack([np.roll(sites, -1, axis) for axis in range(lattice.ndim)], -1)
-    return pt.Graph(sites.ravel().repeat(lattice.ndim), ahead.ravel(), couplings.ravel(), field.ravel())
+    return pt.Graph(
+        sites.ravel().repeat(lattice.ndim), ahead.ravel(), couplings.ravel(), field.ravel()
+    )
 
 
 @pytest.fixture(params=["summed", "cached"])
 def either_kernel(request, monkeypatch):
     monkeypatch.setattr(net, "FEWEST_ORDERED", 0)
-    monkeypatch.setattr(net, "CACHED_DEGREE", 0 if request.param == "cached" else 99)
+    if request.param == "cached":
+        monkeypatch.setattr(net, "CACHED_DEGREE", 0)
 
 
 @pytest.mark.usefixtures("either_kernel")
@@ -70,8 +73,12 @@ def either_kernel(request, monkeypatch):
 def test_every_sampler_agrees_with_enumeration(lattice, method):
     result = pt.run(as_graph(lattice), method, sweeps=40_000, seed=1)
     expected = exact.Enumeration(lattice).observables(result.temperatures, "q2" in result.estimates)
-    assert_agrees(result, {name: values for name, values in expected.items() if name in result.estimates})
-    assert ("link_overlap" in result.estimates) == (method.kind in ("metropolis", "parallel-tempering"))
+    assert_agrees(
+        result, {name: values for name, values in expected.items() if name in result.estimates}
+    )
+    assert ("link_overlap" in result.estimates) == (
+        method.kind in ("metropolis", "parallel-tempering")
+    )
 
 
 @pytest.mark.usefixtures("either_kernel")
@@ -114,12 +121,18 @@ def one_hot(seed, groups, choices, penalty, coupled):
     matrix = np.diag(costs - penalty) + links + 2 * penalty * np.triu(group[:, None] == group, 1)
     if not coupled:
         return matrix, costs.reshape(groups, -1).min(1).sum()
-    picks = np.array(list(itertools.product(range(choices), repeat=groups))) + choices * np.arange(groups)
-    return matrix, (costs[picks].sum(1) + links[picks[:, :, None], picks[:, None]].sum((1, 2))).min()
+    picks = np.array(list(itertools.product(range(choices), repeat=groups))) + choices * np.arange(
+        groups
+    )
+    return matrix, (
+        costs[picks].sum(1) + links[picks[:, :, None], picks[:, None]].sum((1, 2))
+    ).min()
 
 
 @pytest.mark.parametrize("penalty", [10, 1e4, 1e9])
-@pytest.mark.parametrize(("groups", "choices", "coupled"), [(8, 4, True), (60, 8, False), (1, 40, False), (16, 2, True)])
+@pytest.mark.parametrize(
+    ("groups", "choices", "coupled"), [(8, 4, True), (60, 8, False), (1, 40, False), (16, 2, True)]
+)
 def test_penalties_a_billion_times_the_costs(penalty, groups, choices, coupled, tmp_path):
     matrix, least = one_hot(groups, groups, choices, penalty, coupled)
     lines = [f"{u} {v} {float(matrix[u, v])!r}" for u, v in np.argwhere(matrix)]
@@ -130,10 +143,20 @@ def test_penalties_a_billion_times_the_costs(penalty, groups, choices, coupled, 
 
 
 FILES = {
-    "maxcut": ("4 4\n1 2 3\n2 3 1\n1 3 2\n3 4 -1", lambda x: sum(w * (x[a] != x[b]) for a, b, w in [(1, 2, 3), (2, 3, 1), (1, 3, 2), (3, 4, -1)]), 5),
+    "maxcut": (
+        "4 4\n1 2 3\n2 3 1\n1 3 2\n3 4 -1",
+        lambda x: sum(
+            w * (x[a] != x[b]) for a, b, w in [(1, 2, 3), (2, 3, 1), (1, 3, 2), (3, 4, -1)]
+        ),
+        5,
+    ),
     "ising": ("7 9 2\n9 20 -1\n7 7 0.5", lambda x: 2 * x[7] * x[9] - x[9] * x[20] + x[7] / 2, -3.5),
     "biqmac": ("2 3\n1 1 1\n1 2 -2\n2 2 1", lambda x: x[1] - 4 * x[1] * x[2] + x[2], -2),
-    "qubo": ("p qubo 0 2 2 1\n0 0 -1\n1 1 -2\n0 1 4", lambda x: -x[0] - 2 * x[1] + 4 * x[0] * x[1], -2),
+    "qubo": (
+        "p qubo 0 2 2 1\n0 0 -1\n1 1 -2\n0 1 4",
+        lambda x: -x[0] - 2 * x[1] + 4 * x[0] * x[1],
+        -2,
+    ),
 }
 
 
@@ -145,7 +168,11 @@ def test_the_solve_command_answers_in_the_convention_of_the_file(form, tmp_path,
     for options in ([], ["--time-limit", "60", "--target", str(best)]):
         assert main([*words, *options]) == 0
         answer = json.loads(capsys.readouterr().out)
-        assert answer["objective"] == best == objective({int(k): v for k, v in answer["solution"].items()})
+        assert (
+            answer["objective"]
+            == best
+            == objective({int(k): v for k, v in answer["solution"].items()})
+        )
     assert answer["sweeps"] < 1000
 
 
@@ -197,7 +224,10 @@ def test_the_sampler_finds_the_optimum_under_any_labels(vartype, options):
 
 
 def test_the_sampler_keeps_to_its_seed_its_states_and_its_betas():
-    bqm, sample = dimod.BQM({"a": 0.3, "b": -0.2}, {"ab": 0.5}, 0, "SPIN"), TemperingSampler().sample
+    bqm, sample = (
+        dimod.BQM({"a": 0.3, "b": -0.2}, {"ab": 0.5}, 0, "SPIN"),
+        TemperingSampler().sample,
+    )
     options = {"beta_range": (1, 1), "num_sweeps": 30, "num_reads": 4000, "seed": 2}
     found = sample(bqm, **options)
     assert found == sample(bqm, **options)

@@ -22,7 +22,11 @@ def test_simulated_tempering_solves_the_open_problem_of_1992(seed):
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize(
     ("lattice", "t_min"),
-    [(pt.Lattice((8, 8), "gaussian"), 0.1), (pt.Lattice((4, 4), "ferro", 0.1), 0.1), (pt.Lattice((4, 4)), 0.01)],
+    [
+        (pt.Lattice((8, 8), "gaussian"), 0.1),
+        (pt.Lattice((4, 4), "ferro", 0.1), 0.1),
+        (pt.Lattice((4, 4)), 0.01),
+    ],
     ids=["glass", "two valleys", "frozen"],
 )
 def test_a_survey_that_is_trapped_or_frozen_does_not_spoil_a_wide_ladder(lattice, t_min, seed):

@@ -91,7 +91,7 @@ def _memory(data: Measurements, estimates: dict[str, Estimate], on_ladder: bool)
 
 
 def _trapped(data: Measurements, estimates: dict[str, Estimate], model: Lattice) -> Doubt:
-    """A walker can settle in one valley and look stationary there, unless its hottest level mixes."""
+    """Unless its hottest level mixes, a walker can look stationary in one valley."""
     hottest, scales = data.temperatures[-1], model.scales
     name, trapped = "signed_magnetization", False
     if model.disordered and model.has_field:

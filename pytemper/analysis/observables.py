@@ -54,7 +54,11 @@ def with_ratios(means: Values, system: System) -> Values:
     if "q2" not in means:
         return means
     q2, u4 = means["q2"], means["q4"] / (means["q2"] * means["q2"])
-    means = means | {"u4": u4, "binder": (3 - u4) / 2, "spin_glass_susceptibility": system.sites * q2}
+    means = means | {
+        "u4": u4,
+        "binder": (3 - u4) / 2,
+        "spin_glass_susceptibility": system.sites * q2,
+    }
     if "q2_wave" in means:
         # Noise can take the ratio below 1 where the length is next to nothing.
         excess = np.maximum(q2 / means.pop("q2_wave") - 1, 0)

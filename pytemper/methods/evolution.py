@@ -143,7 +143,9 @@ class _Sampler(Sampler):
         walkers.cross(1 + 7 * course.cycle % 15, CROSSED, glue)
         if course.cycle > 1:
             t_min = self.plan.method.t_min
-            walkers.recombine(course.cycle, course.sweeps // 2, lambda t, n: spacing.cooling(t, t_min, n))
+            walkers.recombine(
+                course.cycle, course.sweeps // 2, lambda t, n: spacing.cooling(t, t_min, n)
+            )
         energies = walkers.energies()
         self.minima.add(self.sweep, energies.min(keepdims=True)[None])
         course.go_on(self.sweep, energies)

@@ -37,8 +37,10 @@ def geometric(first: float, last: float, count: int) -> Floats:
 
 
 def cooling(hot: float, cold: float, count: int) -> Floats:
-    """A search's temperatures: linear, unless coefficients of very different sizes each need time."""
-    return np.linspace(max(hot, cold), cold, count) if hot < 50 * cold else geometric(hot, cold, count)
+    """A search's temperatures: linear, unless very different sizes of cost each need time."""
+    return (
+        np.linspace(max(hot, cold), cold, count) if hot < 50 * cold else geometric(hot, cold, count)
+    )
 
 
 def equalised(temperatures: Floats, lengths: Floats, count: int) -> Floats:

@@ -7,4 +7,6 @@ from pytemper.models.lattice import Lattice
 from pytemper.models.problem import Problem
 from pytemper.models.tour import Tour
 
-MODELS: dict[str, type[Model]] = {model.kind: model for model in (Lattice, Graph, Density, Tour, Problem)}
+MODELS: dict[str, type[Model]] = {
+    model.kind: model for model in (Lattice, Graph, Density, Tour, Problem)
+}

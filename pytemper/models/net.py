@@ -23,7 +23,7 @@ class Net:
     def __init__(self, i: Any, j: Any, couplings: Any, field: Any) -> None:
         nodes = len(field)
         self.starts, self.near, self.couplings = compiled.adjacency(nodes, i, j, couplings)
-        self.dense = len(self.near) >= CACHED_DEGREE * nodes
+        self.dense = len(self.near) >= min(CACHED_DEGREE, 8 + nodes / 8) * nodes
         self.order = np.arange(nodes)
         if nodes >= FEWEST_ORDERED and not self.dense:
             # No update then waits for the one before, and loops over rows end predictably.
@@ -37,7 +37,7 @@ class Net:
         self.rows = np.repeat(np.arange(nodes, dtype=np.int32), self.degrees)
         self.sizes = np.abs(self.couplings)
 
-    def by_node(self, values: NDArray[Any]) -> NDArray[np.float64]:
+    def by_node(self, values: NDArray[Any]) -> NDArray[Any]:
         return np.bincount(self.rows, values, len(self.field))
 
     @cached_property
@@ -53,12 +53,16 @@ class Net:
     @cached_property
     def ordering(self) -> float:
         """Above the temperature at which a ferromagnetic bias would order."""
-        return 0.9 * float(self.couplings.sum()) / max(np.count_nonzero(self.degrees), 1)
+        return 0.9 * float(self.couplings.sum()) / (int(np.count_nonzero(self.degrees)) or 1)
 
     @cached_property
     def small(self) -> float:
         """The first percentile of the couplings' sizes."""
-        sizes = self.sizes[:: len(self.sizes) // 4096 + 1] if len(self.sizes) else np.array([self.local])
+        sizes = (
+            self.sizes[:: len(self.sizes) // 4096 + 1]
+            if len(self.sizes)
+            else np.array([self.local])
+        )
         return float(np.partition(sizes, len(sizes) // 100)[len(sizes) // 100])
 
     def fixed_point(self, wide: bool) -> tuple[float, float, NDArray[np.int32], NDArray[np.int32]]:

@@ -61,7 +61,9 @@ class GraphWalkers(Walkers, compiled.Nets):
             key = (request.seed, compiled.purposes["start"], np.zeros(1, np.uint64))
             nodes = np.arange(self.graph.sites, dtype=np.uint32)
             return compiled.random_words(*key, nodes, groups, 1).reshape(len(groups), -1) & ALL
-        return _words(states[(GROUP * groups[:, None] + LANE) % len(states)][..., self.net.order] < 0)
+        return _words(
+            states[(GROUP * groups[:, None] + LANE) % len(states)][..., self.net.order] < 0
+        )
 
     @classmethod
     def pair_gap(cls, graph: "Graph") -> float | None:
@@ -71,12 +73,13 @@ class GraphWalkers(Walkers, compiled.Nets):
         spins = 1.0 - 2 * (walkers.spins[0] & 1)
         bonds = net.couplings * spins[net.rows] * spins[net.near]
         single = net.by_node(bonds) + net.field * spins
+        ranked = np.sort(single)
+        typical = ranked[len(ranked) // 2]
         pairs = np.abs(single[net.rows] + single[net.near] - 2 * bonds)
-        cheap = np.sort(pairs[(pairs < np.median(single) / PAIR_ADVANTAGE)])
-        cheap = cheap[cheap > 1e-14 * net.sizes.max(initial=0)]
+        cheap = np.sort(pairs[(1e-14 * typical < pairs) & (pairs < typical / PAIR_ADVANTAGE)])
         # Some pairs are cheap by chance, but only if one of their two flips is.
-        tight = single.min() > np.median(single) / 4 or len(cheap) > len(spins)
-        return float(cheap[len(cheap) // 10]) if tight and len(cheap) > len(spins) / 4 else None
+        enough = len(spins) / 4 if ranked[0] > typical / 4 else len(spins)
+        return float(cheap[len(cheap) // 10]) if len(cheap) > enough else None
 
     def down(self) -> NDArray[np.uint8]:
         """[rung, chain, node]: 1 for a spin of -1."""
@@ -115,7 +118,9 @@ class GraphWalkers(Walkers, compiled.Nets):
                 unlike = states ^ others ^ np.uint32(mirror)
                 if not self.graph.has_field:
                     # A state or its mirror image is of use only where it agrees in large parts.
-                    unlike &= int(((compiled.lane_counts(unlike) < 0.8 * len(unlike)) << LANE).sum())
+                    unlike &= int(
+                        ((compiled.lane_counts(unlike) < 0.8 * len(unlike)) << LANE).sum()
+                    )
                 compiled.transcribe(*arrays, states, unlike, largest, weakest)
         self._set(self.elite)
 
@@ -152,7 +157,9 @@ class GraphWalkers(Walkers, compiled.Nets):
             couplings, field = net.couplings[cut] * spins[i] * spins[j], net.field * spins
             coarse = type(self.graph)(blocks[i], blocks[j], couplings, np.bincount(blocks, field))
             seed = (self.seed + (cycle << 20) + group) % 2**64
-            inner = GraphWalkers(coarse, Request(seed, GROUP, merging=True), World(), self.constrained)
+            inner = GraphWalkers(
+                coarse, Request(seed, GROUP, merging=True), World(), self.constrained
+            )
             length = 8 + min(sweeps * self.graph.sites // count, 30 * count)
             compiled.cool(inner, 1 / cooling(0.7 * coarse.net.local, length))
             inner.descend(0, 0)
@@ -176,7 +183,11 @@ class GraphWalkers(Walkers, compiled.Nets):
 
     def save(self) -> Tree:
         elite = self.elite[:, None] >> LANE[:, None] & 1
-        mine = (self.down().swapaxes(0, 1), self._in_graph_order(elite), self._in_graph_order(np.asarray(self.best)))
+        mine = (
+            self.down().swapaxes(0, 1),
+            self._in_graph_order(elite),
+            self._in_graph_order(np.asarray(self.best)),
+        )
         states, elites, bests = (
             np.packbits(np.concatenate(parts), -1, "little")
             for parts in zip(*self.world.gather(mine), strict=True)

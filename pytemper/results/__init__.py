@@ -11,7 +11,13 @@ from pytemper.results.study import Study
 from pytemper.results.tour import TourResult
 from pytemper.storage.tree import Tree
 
-RESULTS: dict[str, type[Result]] = {"lattice": LatticeResult, "graph": GraphResult, "density": DensityResult, "tour": TourResult, "problem": ProblemResult}
+RESULTS: dict[str, type[Result]] = {
+    "lattice": LatticeResult,
+    "graph": GraphResult,
+    "density": DensityResult,
+    "tour": TourResult,
+    "problem": ProblemResult,
+}
 
 
 def result_of(tree: Tree) -> Result:

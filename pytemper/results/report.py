@@ -214,7 +214,9 @@ def _rows(result: Result, table: str) -> Iterable[dict[str, Any]]:
     elif table == "draws" and isinstance(result, DensityResult):
         chain, draw = np.indices(result.log_probs.shape).reshape(2, -1)
         columns = {"chain": chain, "draw": draw}
-        columns |= dict(zip(result.names, result.draws.reshape(-1, len(result.names)).T, strict=True))
+        columns |= dict(
+            zip(result.names, result.draws.reshape(-1, len(result.names)).T, strict=True)
+        )
     elif table == "overlaps" and isinstance(result, LatticeResult) and "q2" in result.estimates:
         q, density, error = result.overlap_distribution()
         columns = {"temperature": temperatures.repeat(len(q)), "q": np.tile(q, len(temperatures))}

@@ -52,7 +52,9 @@ def test_the_same_bits_as_one_process_and_after_changing_ranks(case, mpi, output
     fewer.Free()
     result = cases.run(case, output=output)
     assert fingerprint(result) == expected
-    assert (result.summary()["machine"]["ranks_used"] > 1) == (case not in ("small ladder", "graph", "cool graph"))
+    assert (result.summary()["machine"]["ranks_used"] > 1) == (
+        case not in ("small ladder", "graph", "cool graph")
+    )
 
 
 def test_a_square_lattice_makes_the_squarest_torus(mpi):

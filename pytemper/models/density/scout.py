@@ -51,7 +51,9 @@ class Scout:
             points = self.ground.random_points(self.rng, min(size, count - done))
             values = self.ground.height(points)
             surprise = values - log_sum_exp(self.known.terms(points, self.ground.periods))
-            kept = np.union1d(np.argsort(surprise)[-PROBES_KEPT:], np.argsort(values)[-PROBES_KEPT:])
+            kept = np.union1d(
+                np.argsort(surprise)[-PROBES_KEPT:], np.argsort(values)[-PROBES_KEPT:]
+            )
             kept = np.union1d(kept, np.arange(min(PROBES_KEPT, len(points))))
             self.consider(points[kept], values[kept])
 

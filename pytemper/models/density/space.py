@@ -152,7 +152,9 @@ class DensitySpace(Space):
     def _widen(self, points: Floats) -> None:
         """At its open ends, the box grows to hold what has been seen."""
         box = np.array([points.min(0), points.max(0)])
-        box = np.array([np.minimum(box[0], self.ground.box[0]), np.maximum(box[1], self.ground.box[1])])
+        box = np.array(
+            [np.minimum(box[0], self.ground.box[0]), np.maximum(box[1], self.ground.box[1])]
+        )
         self.ground = self._ground(np.clip(box, *self.density.limits))
 
     def _magnify(self, energies: Floats) -> Floats:
