@@ -44,6 +44,33 @@ class Alarm:
 class Status:
     finished: bool = False
     seconds: float = 0.0  # spent on the run, over all its starts
+    spent_budget: float = -1.0  # the largest time budget that it has used up
+
+
+@dataclass
+class _Pace:
+    """How long sweeps take, and what cannot be cut short: a write, or an event such as a merge."""
+
+    sweep: float = 0.0
+    plain_sweep: float = 0.0
+    event: float = 0.0
+    write: float = 0.0
+
+    def note(self, seconds: float, sweeps: int, event: bool) -> None:
+        self.sweep = seconds / sweeps
+        if event:
+            self.event = max(seconds - self.plain_sweep * sweeps, self.event / 2)
+        else:
+            self.plain_sweep = self.sweep
+
+
+def _deadline(job: Job, status: Status, alarm: Alarm, began: float) -> float:
+    """A time budget belongs to its run; a limit on wall time, to the whole job."""
+    if job.time_limit is None:
+        return math.inf
+    if not job.timed:
+        return alarm.began + job.time_limit
+    return began + (job.time_limit - status.seconds) * (job.time_limit > status.spent_budget)
 
 
 def drive(
@@ -56,21 +83,19 @@ def drive(
     progress: Progress,
 ) -> None:
     """Run, from the time `began`, until finished, out of time or signalled."""
-    spent = status.seconds
-    # A time budget belongs to its run; a limit on wall time, to the whole job.
-    deadline = math.inf if job.time_limit is None else job.time_limit
-    deadline += began - spent if job.timed else alarm.began
-    saved, write_time, pace, stretch = time.monotonic(), 0.0, 0.0, 0
+    spent, deadline = status.seconds, _deadline(job, status, alarm, began)
+    saved, pace, stretch = time.monotonic(), _Pace(), 0
     event = sampler.sweep > 0 and status.finished
     while True:
         # Every decision comes from numbers that all ranks share.
         now = time.monotonic()
-        shared = np.array(
-            [now + write_time - deadline, now - saved, pace, alarm.raised, not sampler.done]
-        )
+        late = now + pace.write + pace.event * job.timed - deadline
+        shared = np.array([late, now - saved, pace.sweep, alarm.raised, not sampler.done])
         sampler.world.greatest(shared)
-        overtime, unsaved, pace, signalled, busy = shared.tolist()
+        overtime, unsaved, slowest, signalled, busy = shared.tolist()
         status.seconds = spent + now - began
+        if job.timed and overtime >= 0:
+            status.spent_budget = max(status.spent_budget, job.time_limit or 0)
         reached = event and job.target is not None and sampler.reached(job.target)
         status.finished = not busy or reached or (job.timed and overtime >= 0)
         progress.show(sampler, status.seconds)
@@ -79,11 +104,11 @@ def drive(
         if unsaved >= job.checkpoint_every and stretch:
             checkpoint()
             saved = time.monotonic()
-            write_time, now = saved - now, saved
+            pace.write, now = saved - now, saved
         seconds = min(STRETCH_SECONDS, -overtime, max(job.checkpoint_every, 1e-3))
-        stretch = max(1, min(4 * stretch, int(seconds / max(pace, 1e-9))))
+        stretch = max(1, min(4 * stretch, int(seconds / max(slowest, 1e-9))))
         start, cost = sampler.sweep, sampler.cost
         event = sampler.advance(start + stretch)
-        pace = (time.monotonic() - now) / (sampler.sweep - start)
+        pace.note(time.monotonic() - now, sampler.sweep - start, event)
         if sampler.cost != cost:
             stretch = 1

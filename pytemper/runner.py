@@ -141,9 +141,15 @@ class _Runner:
 
     def _run(self, name: str, sampler: Sampler | Chains) -> Tree:
         """Drive one run. Without an output, return its tree on rank 0."""
-        job, workers, began = self.jobs[name], sampler.world, time.monotonic()
+        job, workers = self.jobs[name], sampler.world
+        # The first run is charged for the planning, which on a large graph is no small part.
+        began = self.alarm.began if name == next(iter(self.jobs)) else time.monotonic()
         saved = self._saved(name, workers)
-        status = Status(saved["finished"], saved["machine"]["seconds"]) if saved else Status()
+        status = Status()
+        if saved:
+            status = Status(
+                saved["finished"], saved["machine"]["seconds"], saved["machine"]["spent_budget"]
+            )
         sampler.start(saved)
         before = saved and (saved["job"], sampler.sweep, status.finished)
         del saved
@@ -151,6 +157,7 @@ class _Runner:
         def tree() -> Tree:
             machine = {
                 "seconds": status.seconds,
+                "spent_budget": status.spent_budget,
                 "ranks": self.world.size,
                 "instruction_set": kernels.instruction_set,
                 "layout": json.dumps(sampler.layout),

@@ -286,6 +286,7 @@ class Result:
     def machine(self) -> dict[str, Any]:
         machine = dict(self._tree.get("machine", {}))
         if machine:
+            del machine["spent_budget"]
             machine |= json.loads(machine.pop("layout"))
             machine["sweeps_per_second"] = self.sweeps / max(machine["seconds"], 1e-9)
         return dict(sorted(machine.items()))
