@@ -31,7 +31,7 @@ cdef class Cities:
     """`data` is a matrix of distances, or three coordinates a city (radians, if geographical)."""
     cdef const double[:, ::1] data
     cdef Metric metric
-    cdef int n
+    cdef readonly int n
 
     def __init__(self, data, metric):
         self.data, self.metric, self.n = data, metric, len(data)

@@ -12,6 +12,7 @@ import pytemper as pt
 from pytemper import driver
 from pytemper.methods.base import Sampler
 from pytemper.methods.chains import Chains
+from pytemper.models.base import IndependentModel
 
 RNG = np.random.default_rng(5)
 ARRAY, FIELD = RNG.integers(-999, 999, (67, 9, 2)) / 700, RNG.integers(-99, 99, (67, 9)) / 300
@@ -73,6 +74,34 @@ CASES |= {
 }
 
 
+class Partition:
+    """Split some weights into two equal heaps."""
+
+    weights = np.array([3.0, 1.1, 4.2, 1.5, 0.9, 2.6])
+
+    def start(self, rng):
+        return rng.choice([-1, 1], len(self.weights))
+
+    def move(self, signs, rng):
+        signs[rng.integers(len(signs))] *= rng.choice([-1, 1], p=[0.9, 0.1])
+
+    def cost(self, signs):
+        return abs((signs * self.weights).sum())
+
+
+TOUR, PROBLEM = pt.Tour(RNG.random((30, 2))), pt.Problem(Partition, moves=2)
+CASES |= {
+    "tour": (TOUR, PT(), {"sweeps": 1500, "chains": 4}),
+    "tempered tour": (TOUR, ST(), {"sweeps": 900, "chains": 4}),
+    "cool tour": (TOUR, pt.CoolWalking(levels=6), {"sweeps": 200, "chains": 4}),
+    "solved tour": (pt.Tour(RNG.random((2100, 2))), None, {"sweeps": 110, "chains": 2}),
+    "problem": (PROBLEM, PT(levels=3), {"sweeps": 90, "chains": 4}),
+    "cool problem": (PROBLEM, pt.CoolWalking(levels=3), {"sweeps": 40, "chains": 4}),
+    "annealed problem": (PROBLEM, pt.Annealing(), {"sweeps": 60, "chains": 4}),
+    "solved problem": (PROBLEM, None, {"sweeps": 200, "chains": 4}),
+}
+
+
 def run(name, **changes):
     model, method, options = CASES[name]
     options = {"seed": 11, **options, **changes}
@@ -81,7 +110,7 @@ def run(name, **changes):
 
 def run_until(name, sweep, monkeypatch, **changes):
     """As if a signal came at this very sweep."""
-    sampler = Chains if isinstance(CASES[name][0], pt.Density) else Sampler
+    sampler = Chains if isinstance(CASES[name][0], IndependentModel) else Sampler
     advance, alarms = sampler.advance, []
 
     def advance_until(self, stop):

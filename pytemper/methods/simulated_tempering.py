@@ -13,7 +13,7 @@ from pytemper.methods.base import Plan, Sampler
 from pytemper.methods.ladder import LadderMethod, LadderSampler
 from pytemper.methods.records import Records, free_energy_steps
 from pytemper.methods.spacing import Floats
-from pytemper.models.base import IndependentModel, Model, Request, Space, Walkers
+from pytemper.models.base import Model, Request, Space, Walkers
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
 
@@ -45,7 +45,7 @@ class SimulatedTempering(LadderMethod):
 
     def settled(self, model: Model) -> Self:
         self.refuse_ensemble(model)
-        if self.quick_draws and not isinstance(model, IndependentModel):
+        if self.quick_draws and model.kind != "density":
             raise ValueError("quick_draws applies only to a density")
         return self
 

@@ -13,7 +13,8 @@ Ints = NDArray[np.int32]
 NEIGHBOURS = 8
 GREEDY_NEIGHBOURS = 5
 # The most pairs of cities that one wider look for empty quadrants takes in.
-MOST_PAIRS = 2**18
+MOST_PAIRS = 2**19
+SHAKE = 1e-10  # of the map's extent
 
 
 def stored(order: Any) -> Ints:
@@ -29,12 +30,12 @@ class Atlas:
     def __init__(self, cities: Any, points: Floats | None, matrix: Floats | None) -> None:
         self.cities, self._matrix = cities, matrix
         self._points: Any = None if points is None else _shaken(points)
-        self.size = len(self._points if matrix is None else matrix)
+        self.size = cities.n
         everyone = np.arange(self.size, dtype=np.int32)
         search = self._search(everyone)
         apart, nearest = search(everyone, NEIGHBOURS + 4)
         self.start = stored(self._greedy(apart, nearest))
-        near = nearest if points is None else self._all_round(search, nearest)
+        near = nearest if points is None else self._all_round(search, apart, nearest)
         near = np.ascontiguousarray(near[:, :NEIGHBOURS])
         gaps = cities.distances(near)
         order = gaps.argsort(kind="stable")
@@ -72,13 +73,14 @@ class Atlas:
                 return compiled.follow_path(links, ends[0])
             apart, nearest = self._search(ends)(ends, GREEDY_NEIGHBOURS)
 
-    def _all_round(self, search: Any, nearest: Ints) -> Ints:
+    def _all_round(self, search: Any, apart: Floats, nearest: Ints) -> Ints:
         """The nearest city in each quadrant, then the nearest others: clusters need both."""
         near = np.zeros_like(nearest[:, :NEIGHBOURS])
         cities, found = np.arange(self.size, dtype=np.int32), nearest
         x, y = self._points[:, 0], self._points[:, min(1, self._points.shape[1] - 1)]
         while found.size:
             quadrant = (x[found] > x[cities, None]) + np.int8(2) * (y[found] > y[cities, None])
+            quadrant[apart < 2 * SHAKE] = -1  # a twin lies in no direction
             later, surrounded = np.ones(found.shape, bool), np.ones(len(cities), bool)
             for inside in (quadrant == q for q in range(4)):
                 later[np.arange(len(cities)), inside.argmax(1)] = False
@@ -89,19 +91,17 @@ class Atlas:
             wider = min(4 * found.shape[1], MOST_PAIRS // max(len(cities), 1), self.size - 1)
             if wider <= found.shape[1]:
                 break
-            found = search(cities, wider)[1]
+            apart, found = search(cities, wider)
         return near
 
     def _scale(self, nearest: Ints) -> float:
         """What a local change costs. Adding a constant to all distances leaves it the same."""
         spreads = np.ptp(self.cities.distances(nearest), axis=1) if nearest.size else np.zeros(1)
-        if spreads.any():
-            return float(np.median(spreads[spreads > 0]))
-        edges = self.cities.distances(np.roll(self.start[0], 1)[self.start[1], None].copy())
-        return float(np.ptp(edges) or edges.max() or 1)
+        sizes = spreads if spreads.any() else self.gaps
+        return float(np.median(sizes[sizes > 0])) if sizes.any() else 1.0
 
 
 def _shaken(points: Floats) -> Floats:
     """Moved by next to nothing, since a k-d tree cannot split equal points."""
     points = points - points.min(0)
-    return points / (points.max() or 1) + 1e-10 * np.random.default_rng(0).random(points.shape)
+    return points / (points.max() or 1) + SHAKE * np.random.default_rng(0).random(points.shape)

@@ -108,6 +108,7 @@ class Tour(IndependentModel):
         return Atlas(self.cities, points, self.distances)
 
     def __getstate__(self) -> dict[str, Any]:
+        """For copies and pickles: the options, without what is compiled."""
         return {name: vars(self)[name] for name in self.__dataclass_fields__ if name in vars(self)}
 
     @property

@@ -72,7 +72,7 @@ class TourWalkers(Walkers, compiled.Tours):
     def _window(self, number: int) -> Ints:
         """Cities that lie together. Successive windows go round the first tour."""
         order = self.space.atlas.start[0]
-        return order.take(np.arange(min(WINDOW, len(order))) + number * WINDOW, mode="wrap")
+        return order[(np.arange(min(WINDOW, len(order))) + number * WINDOW) % len(order)]
 
     def _begin_cycle(self, cycle: int, sweep: int) -> None:
         self.cycle, self.settled_at = cycle, sweep
