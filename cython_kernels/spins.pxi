@@ -116,15 +116,16 @@ cdef class SpinWalkers(Walkers):
         self.purpose = FLIP
         return 0
 
-    def descend(self, int64_t sweep, int wander):
-        """Take the walkers to T = 0: up to 16 sweeps over level ground, then only down."""
+    def descend(self, int64_t sweep, int wander, int most=1 << 30):
+        """Take the walkers to T = 0: `wander` sweeps, up to 16, then at `most` so many downhill."""
         np.asarray(self.beta).fill(INFINITY)
         self.purpose = QUENCH
         with nogil:
             self.sweep(16 * sweep, 16 * sweep + wander)
         self.descending = True
         before, after = None, b""
-        while before != after:
+        while before != after and most:
+            most -= 1
             with nogil:
                 self.sweep(0, 1)
                 self.tally(False)

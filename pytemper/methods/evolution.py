@@ -134,8 +134,8 @@ class _Sampler(Sampler):
     def on_event(self) -> None:
         walkers, course = self.walkers, self.course
         glue = GLUES[course.cycle % len(GLUES)]
-        walkers.descend(self.sweep, 0)
-        if course.reheat == FRESH and self.sweep > STEPS:
+        walkers.end_cooling(course.cycle, course.sweeps)
+        if course.reheat == FRESH and (course.cycle or self.plan.initial_state is None):
             walkers.replace_elite()
         else:
             walkers.merge_into_elite(glue)

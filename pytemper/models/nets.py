@@ -23,6 +23,7 @@ ALL = 2**GROUP - 1
 LANE = np.arange(GROUP, dtype=np.uint32)
 # Flips in pairs are worth making where they are this many times cheaper than single ones.
 PAIR_ADVANTAGE = 20
+LARGE, SWEEPS_PER_MERGE = 200_000, 64  # ends of edges
 
 
 class GraphWalkers(Walkers, compiled.Nets):
@@ -43,7 +44,7 @@ class GraphWalkers(Walkers, compiled.Nets):
         )
         self.weight = np.zeros((2, 1), np.int64)
         self.rounding = unit * (len(net.near) + graph.sites)
-        self.constrained = constrained
+        self.constrained, self._merged = constrained, ALL
         pairs = constrained and searching
         arrays = (net.starts, net.near, weights.ravel(), bases.ravel(), fine, self._start(request))
         self.attach(*arrays, net.dense or pairs, self.groups.start, searching, pairs)
@@ -105,8 +106,18 @@ class GraphWalkers(Walkers, compiled.Nets):
 
     def energies(self) -> NDArray[np.float64]:
         """Of all ranks' walkers."""
+        return np.concatenate(self.world.gather(self.own_energies()))
+
+    def own_energies(self) -> NDArray[np.float64]:
         self.refresh()
-        return np.concatenate(self.world.gather(np.array(self.energy[:, 0, 0])))
+        return np.array(self.energy[:, 0, 0])
+
+    def end_cooling(self, cycle: int, sweeps: int) -> None:
+        """Descend, and choose whom to merge. On a large graph, merging one costs many sweeps."""
+        large = len(self.net.near) > LARGE
+        self.descend(0, 0, 2 if large else 2**30)
+        count = min(max(sweeps // SWEEPS_PER_MERGE, 1), GROUP) if large else GROUP
+        self._merged = sum(1 << (cycle - k) % GROUP for k in range(count))
 
     def _transcribe(self, given: NDArray[np.uint32], largest: int, glue: float) -> None:
         net = self.net
@@ -115,7 +126,7 @@ class GraphWalkers(Walkers, compiled.Nets):
         mirrors = (0,) if self.graph.has_field else (0, ALL)
         for states, others in zip(self.elite, given, strict=True):
             for weakest, mirror in itertools.product(glues, mirrors):
-                unlike = states ^ others ^ np.uint32(mirror)
+                unlike = (states ^ others ^ np.uint32(mirror)) & self._merged
                 if not self.graph.has_field:
                     # A state or its mirror image is of use only where it agrees in large parts.
                     unlike &= int(
@@ -130,8 +141,15 @@ class GraphWalkers(Walkers, compiled.Nets):
     def merge_into_elite(self, glue: float) -> None:
         """Give each elite state the clusters of its walker that do not raise its energy; be it.
 
-        Clusters are first cut at bonds weaker than `glue` times the typical local field.
+        Clusters are first cut at bonds weaker than `glue` times the typical local field. Those
+        not chosen for a merge keep the better state whole.
         """
+        if self._merged != ALL:
+            children, before = self.spins.copy(), self.own_energies()
+            self._set(self.elite)
+            better = _words((before <= self.own_energies()).reshape(-1, GROUP, 1))
+            self.elite ^= (self.elite ^ children) & better & ~np.uint32(self._merged)
+            self.spins[:] = children
         self._transcribe(self.spins, self.graph.sites, glue)
 
     def cross(self, shift: int, share: float, glue: float) -> None:
@@ -149,7 +167,7 @@ class GraphWalkers(Walkers, compiled.Nets):
             down = elite >> heir & 1
             blocks = compiled.components(net.starts, net.near, elite ^ ALL * down)
             count = int(blocks.max()) + 1
-            if count < 3:
+            if count < 3 or (self._merged != ALL and count > self.graph.sites / 2):
                 continue
             spins = 1.0 - 2 * down
             cut = np.flatnonzero(blocks[net.rows] < blocks[net.near])
@@ -162,7 +180,7 @@ class GraphWalkers(Walkers, compiled.Nets):
             )
             length = 8 + min(sweeps * self.graph.sites // count, 30 * count)
             compiled.cool(inner, 1 / cooling(0.7 * coarse.net.local, length))
-            inner.descend(0, 0)
+            inner.end_cooling(0, length)
             inner.replace_elite()
             for shift in (1, 2, 4, 8):
                 inner.cross(shift, 1, 0.1)

@@ -78,7 +78,9 @@ def _panels(runs: dict[str, Any]) -> Iterator[Panel]:
         yield panel(_lowest_so_far, runs)
     if len(sampled) < len(runs):
         return
-    for name in CROSSING if paired else ():
+    for name in CROSSING:
+        if not paired or any(name not in result.estimates for result in paired.values()):
+            continue
         crossings = [c for c in Study(paired).crossings() if c["observable"] == name]
         yield panel(_observable, paired, name=name, crossings=crossings)
     if paired:
