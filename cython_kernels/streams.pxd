@@ -21,6 +21,7 @@ cdef enum Purpose:
     COOL_JUMP = 12
     TOUR_MOVE = 20
     TOUR_EXCURSION = 21
+    TOUR_KICK = 22
 
 
 cdef struct Key:

@@ -7,8 +7,8 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from arithmetic cimport exp, minus_log
-from lanes cimport LANES, as_bits, splat, store, vu
-from streams cimport TOUR_EXCURSION, TOUR_MOVE, key_of, philox
+from lanes cimport LANES, as_bits, lane, splat, store, vu
+from streams cimport TOUR_EXCURSION, TOUR_KICK, TOUR_MOVE, key_of, philox
 
 
 cdef enum Metric:
@@ -23,6 +23,7 @@ tour_metrics = {
 cdef enum:
     FAR_ODDS = 16  # one proposal in this many aims at any city, which makes the moves ergodic
     LONGEST_SEGMENT = 3
+    DOUBLE_BRIDGES = 3  # in a kick
     LONGEST_REVERSAL = 1000  # bounds a move's cost; a move and its reverse have the same span
 
 
@@ -148,6 +149,7 @@ cdef class Tours(Walkers):
     cdef Cities cities
     cdef const int32_t[:, ::1] near
     cdef public const int32_t[::1] active  # the cities that proposals start from
+    cdef public int64_t kick_at  # a search's walker is kicked before this sweep
     cdef readonly int32_t[:, :, ::1] tours  # [slot, (order, place), city]
     cdef int32_t[:, :, ::1] stashed
     cdef int32_t[:, ::1] best
@@ -162,7 +164,7 @@ cdef class Tours(Walkers):
         self.best, self.shortest, self.proposed = best, shortest, proposed
         self.tours = np.tile(start, (chains * rungs, 1, 1))
         self.stashed = np.zeros_like(self.tours)
-        self.active = np.arange(self.n, dtype=np.int32)
+        self.active, self.kick_at = np.arange(self.n, dtype=np.int32), -1
         self.near_odds = (FAR_ODDS - 1.0) * self.n / max(self.width, 1)
 
     cdef inline double aim(self, int a, int b) noexcept nogil:
@@ -241,11 +243,41 @@ cdef class Tours(Walkers):
                 size = 1 + pick_below(bits, min(<int>LONGEST_SEGMENT, self.n - 3))
                 self.or_opt(&ring, a, c, way, size, bits >> 2 & 1, beta, noise[k], far)
 
+    cdef void kick(self) noexcept nogil:
+        """Double bridges (Martin, Otto and Felten, 1991) that cut edges in proportion to their
+        length: heat that suits a cluster never moves the long edges between clusters."""
+        cdef Ring ring = ring_of(&self.tours[0, 0, 0], self.n)
+        cdef vu words[4]
+        cdef int cuts[4]
+        cdef int bridge, i, k, a, b, c
+        cdef double total = 0, left
+        for i in range(self.active.shape[0]):
+            total += self.cities.apart(self.active[i], beside(&ring, self.active[i], 1))
+        for bridge in range(DOUBLE_BRIDGES):
+            philox(key_of(self.seed, self.kick_at, TOUR_KICK), splat(bridge), splat(0), words)
+            for k in range(4):
+                left = total * lane(words[k], 0) / 4294967296.0
+                for i in range(self.active.shape[0]):
+                    cuts[k] = self.active[i]
+                    left -= self.cities.apart(cuts[k], beside(&ring, cuts[k], 1))
+                    if left < 0:
+                        break
+            face(&ring, cuts[0], 1)
+            a, b, c = index_on(&ring, cuts[1]), index_on(&ring, cuts[2]), index_on(&ring, cuts[3])
+            a, b, c = min(a, b, c), max(min(a, b), min(max(a, b), c)), max(a, b, c)
+            if a < b < c < self.n - 1:
+                reverse_path(&ring, 0, a)
+                reverse_path(&ring, a + 1, b)
+                reverse_path(&ring, b + 1, c)
+                reverse_path(&ring, 0, c)
+
     cdef int sweep(self, int64_t start, int64_t stop) except -1 nogil:
         cdef Py_ssize_t slot
         cdef int64_t sweep
         for slot in range(self.tours.shape[0]):
             for sweep in range(start, stop):
+                if sweep == self.kick_at:
+                    self.kick()
                 self.propose(slot, sweep, TOUR_MOVE)
         return 0
 

@@ -152,6 +152,13 @@ def test_solve_finds_the_best_tour_of_a_grid(side, copies, scale):
     assert pt.solve(pt.Tour(points), sweeps=20_000, target=best, seed=1).best_energy <= best
 
 
+def test_solve_reorders_distant_clusters():
+    """A tour passes through 100 tight clusters on a grid as it would through their centres."""
+    centres = np.indices((10, 10)).reshape(2, -1).T.repeat(6, 0)
+    points = centres + 1e-4 * np.random.default_rng(1).random(centres.shape)
+    assert pt.solve(pt.Tour(points), sweeps=5000, target=100.2, seed=1).best_energy < 100.2
+
+
 def test_equal_points_have_a_tour_of_no_length():
     assert pt.solve(pt.Tour(np.ones((5000, 2))), sweeps=64, seed=1).best_energy == 0
 

@@ -125,7 +125,7 @@ class Tour(IndependentModel):
 
     @property
     def default_evaluations(self) -> int:
-        return self.size * max(min(20_000_000 // self.size, 50_000), 16 * self.typical_levels)
+        return self.size * max(min(20_000_000 // self.size, 100_000), 16 * self.typical_levels)
 
     def useful_ranks(self, request: Request, ranks: int) -> int:
         return 1

@@ -33,7 +33,7 @@ class TourSpace(Space):
         unit = self.atlas.scale
         return Scales(
             frozen=0.04 * unit,
-            cold=0.12 * unit,
+            cold=0.2 * unit,
             plain=0.5 * unit,
             reheat=0.5 * unit,
             hot=unit,
@@ -76,6 +76,8 @@ class TourWalkers(Walkers, compiled.Tours):
 
     def _begin_cycle(self, cycle: int, sweep: int) -> None:
         self.cycle, self.settled_at = cycle, sweep
+        if self.searching and cycle:
+            self.kick_at = sweep
         if self.searching and self.space.atlas.size > WINDOW:
             self.active = self._window(cycle)
 
