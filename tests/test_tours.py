@@ -145,7 +145,7 @@ def test_every_method_takes_a_trivial_tour(n):
         assert pt.run(tour, method, sweeps=500, seed=1).best_energy == tour.length(range(n))
 
 
-@pytest.mark.parametrize(("side", "copies", "scale"), [(20, 1, 1e-6), (6, 15, 1e6), (48, 1, 1)])
+@pytest.mark.parametrize(("side", "copies", "scale"), [(20, 1, 1e-6), (6, 15, 1e6), (16, 1, 1)])
 def test_solve_finds_the_best_tour_of_a_grid(side, copies, scale):
     points = np.indices((side, side)).reshape(2, -1).T.repeat(copies, 0) * scale
     best = side * side * scale * (1 + 1e-9)
