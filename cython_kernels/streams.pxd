@@ -22,6 +22,7 @@ cdef enum Purpose:
     NOISE = 13
     TOUR_MOVE = 20
     TOUR_EXCURSION = 21
+    TOUR_KICK = 22
 
 
 cdef struct Key:

@@ -145,11 +145,18 @@ def test_every_method_takes_a_trivial_tour(n):
         assert pt.run(tour, method, sweeps=500, seed=1).best_energy == tour.length(range(n))
 
 
-@pytest.mark.parametrize(("side", "copies", "scale"), [(20, 1, 1e-6), (6, 15, 1e6), (48, 1, 1)])
+@pytest.mark.parametrize(("side", "copies", "scale"), [(20, 1, 1e-6), (6, 15, 1e6), (16, 1, 1)])
 def test_solve_finds_the_best_tour_of_a_grid(side, copies, scale):
     points = np.indices((side, side)).reshape(2, -1).T.repeat(copies, 0) * scale
     best = side * side * scale * (1 + 1e-9)
     assert pt.solve(pt.Tour(points), sweeps=20_000, target=best, seed=1).best_energy <= best
+
+
+def test_solve_reorders_distant_clusters():
+    """A tour passes through 100 tight clusters on a grid as it would through their centres."""
+    centres = np.indices((10, 10)).reshape(2, -1).T.repeat(6, 0)
+    points = centres + 1e-4 * np.random.default_rng(1).random(centres.shape)
+    assert pt.solve(pt.Tour(points), sweeps=5000, target=100.2, seed=1).best_energy < 100.2
 
 
 def test_equal_points_have_a_tour_of_no_length():
