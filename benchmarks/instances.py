@@ -5,9 +5,9 @@
 FOLDER holds the instances and a best_known.tsv with the columns file, format, sense, nodes, best.
 
 quality: the objective after 10 s, or the time to the best known value if that comes sooner.
-speed: the annealer gets 10 s with each of a few sweep counts, and keeps the count that does best.
-With each of 5 seeds it then notes when it first had what it has after 10 s, and `solve` is timed
-to that same value. Neither is charged for reading the file.
+speed: the annealer keeps the best of several sweep counts. With each of 5 seeds it then notes
+when it first had what it has after 10 s, and `solve` is timed to that same value. Neither is
+charged for reading the file.
 """
 
 import csv
@@ -59,42 +59,40 @@ def quality(folder: Path, entries: list[dict[str, str]]) -> None:
         row(entry["file"], entry["nodes"], *cells)
 
 
-def anneal(bqm: dimod.BQM, sweeps: int, target: float, seed: int) -> tuple[float, float]:
-    """The lowest energy of the reads that end within SECONDS, and when it first came.
+def anneal(
+    bqm: dimod.BQM, sweeps: int, target: float, seed: int, budget: float = SECONDS
+) -> tuple[float, float]:
+    """The lowest energy of the reads that fit the budget, and when it first came.
 
-    All reads are one call, so that the annealer pays for its set-up once.
+    Reads are made in doubling batches, but the annealer is charged for its set-up only once.
     """
-    ends, began = [], time.perf_counter()
-    sampler, reads = SimulatedAnnealingSampler(), max(1, int(3e9 / (sweeps * len(bqm))))
-
-    def over(limit: float) -> bool:
-        ends.append(time.perf_counter() - began)
-        return ends[-1] + (ends[-1] - ends[0]) / len(ends) > limit
-
-    # The same seed gives the same reads, so a short try finds an easy optimum without waiting.
-    for limit, most in ((0.03, min(reads, 100)), (0.5, min(reads, 2000)), (SECONDS, reads)):
-        ends, began = [], time.perf_counter()
-        options = {"num_sweeps": sweeps, "num_reads": most, "seed": seed}
-        found = sampler.sample(bqm, interrupt_function=lambda limit=limit: over(limit), **options)
-        energies = found.record.energy[: np.searchsorted(ends, SECONDS * 1.05)]
-        if not len(energies):
-            return math.inf, SECONDS
-        if energies.min() <= target or ends[-1] > SECONDS / 2:
-            break
-    lowest = max(energies.min(), target)
-    return lowest, ends[np.argmax(energies <= lowest)]
+    lowest, when, spent, reads = math.inf, budget, None, 1
+    while reads and lowest > target:
+        began = time.perf_counter()
+        options = {"num_sweeps": sweeps, "num_reads": reads, "seed": 1000 * seed + reads}
+        found = SimulatedAnnealingSampler().sample(bqm, **options)
+        each = found.info["timing"]["sampling_ns"] / 1e9 / reads
+        spent = time.perf_counter() - began - each if spent is None else spent
+        energies = np.maximum(found.record.energy, target)
+        if energies.min() < lowest:
+            lowest, when = energies.min(), spent + each * (1 + energies.argmin())
+        spent += each * reads
+        reads = max(0, min(2 * reads, int((budget - spent) / each)))
+    return lowest, when
 
 
 def best_sweep_count(bqm: dimod.BQM, target: float) -> int:
-    """From short to long, in factors of 10, for as long as that helps."""
-    pace = seconds(SimulatedAnnealingSampler().sample, bqm, num_sweeps=500, repeats=1) / 500
-    counts = [int(0.9 * SECONDS / pace / 10**k) for k in range(6)]
-    counts = [count for count in counts if count >= 30][: 2 if len(bqm) > 1500 else None]
+    """From trials of a tenth of the time. Short of the target, reads then get 10 times longer."""
+    trial = SimulatedAnnealingSampler().sample(bqm, num_sweeps=500)
+    longest = 0.095 * SECONDS * 500e9 / trial.info["timing"]["sampling_ns"]
+    counts = [count for k in range(6) if (count := int(longest / 6**k)) >= 50]
     found = {}
-    for count in reversed(counts):
-        if not found or count * pace < min(found.values())[1] or min(found.values())[0] > target:
-            found[count] = anneal(bqm, count, target, 99)
-    return min(found, key=found.get)
+    for count in reversed(counts[:3] if len(bqm) > 1500 else counts):
+        energy, when = min(found.values(), default=(math.inf, 0))
+        if energy > target or count / longest < when:
+            found[count] = anneal(bqm, count, target, 99, SECONDS / 10)
+    count = min(found, key=found.get)
+    return count if found[count][0] <= target else 10 * count
 
 
 def speed(folder: Path, entries: list[dict[str, str]]) -> None:

@@ -202,7 +202,8 @@ def test_progress_is_a_bar_on_a_terminal_and_plain_lines_in_a_log(capsys, monkey
     "path", sorted(Path(__file__).parents[1].glob("jobs/*.toml")), ids=lambda p: p.stem
 )
 def test_every_shipped_job_starts(path, pytemper):
-    pytemper("run", str(path), "--time-limit", "0", "-o", "out.h5", status=75)
+    timed = 'task = "solve"' in path.read_text()
+    pytemper("run", str(path), "--time-limit", "0", "-o", "out.h5", status=0 if timed else 75)
     assert list(jobfile.read_jobs(path)[0]) == list(
         pt.load("out.h5").summary().get("runs", ["run"])
     )

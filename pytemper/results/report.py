@@ -118,7 +118,8 @@ def _density_lines(result: DensityResult) -> Iterator[str]:
             yield f"No log Z: {result.why_no_log_z}"
         else:
             modes = max(map(len, result.modes))
-            yield f"log Z = {with_error(result.log_z, result.log_z_error)}, of the modes found ({modes})"
+            log_z = with_error(result.log_z, result.log_z_error)
+            yield f"log Z = {log_z}, of the modes found ({modes})"
     if result.draws.size and not result.is_search:
         draws = result.draws.reshape(-1, len(result.names))
         statistics = [draws.mean(0), draws.std(0), *np.quantile(draws, [0.05, 0.5, 0.95], 0)]
