@@ -1,7 +1,7 @@
 # A graph as rows of neighbours.
 import numpy as np
 
-from libc.stdint cimport int32_t, int64_t, uint32_t
+from libc.stdint cimport int32_t, int64_t
 
 
 def adjacency(Py_ssize_t nodes, const int32_t[::1] first, const int32_t[::1] second,
@@ -52,22 +52,4 @@ def colours(const int64_t[::1] starts, const int32_t[::1] near):
         colour[node] = 0
         while colour[node] < 63 and taken >> colour[node] & 1:
             colour[node] += 1
-    return found
-
-
-def components(const int64_t[::1] starts, const int32_t[::1] near, const uint32_t[::1] kinds):
-    """Each node's number among the connected sets of nodes of one kind, counted from 0."""
-    found = np.arange(kinds.shape[0], dtype=np.int32)
-    cdef int32_t[::1] parent = found
-    cdef int32_t node, count = 0
-    cdef int64_t edge
-    for node in range(kinds.shape[0]):
-        for edge in range(starts[node], starts[node + 1]):
-            if near[edge] < node and kinds[near[edge]] == kinds[node]:
-                unite(&parent[0], node, near[edge])
-    for node in range(kinds.shape[0]):  # a parent always comes before its child
-        if parent[node] == node:
-            parent[node], count = count, count + 1
-        else:
-            parent[node] = parent[parent[node]]
     return found

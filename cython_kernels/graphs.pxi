@@ -1,14 +1,13 @@
 # Spins on any graph. A node's word holds 16 walkers' spins, and each has a lane for its sums.
 import numpy as np
 
-from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from flips cimport any_gain, needed_gain, warmth_of
 from lanes cimport (
     LANES, Totals, add_if, add_totals, as_bits, as_float, clear_totals, iota, lane, lanes_at_most,
-    load, lowest_bit, splat, store, to_float, total_of, vf, vu,
+    load, splat, store, to_float, total_of, vf, vu,
 )
 from streams cimport EXCURSION, NOISE, key_of, philox, xoshiro
 
@@ -231,14 +230,18 @@ cdef class Nets(SpinWalkers):
                     sum_fields(&net, 2, node, <vu *>(net.fields + 2 * node * GROUP))
 
     cdef int sweep(self, int64_t start, int64_t stop) except -1 nogil:
-        cdef Py_ssize_t chain, rung, group, walker, k
+        cdef Py_ssize_t chain, slot, group, walker, k
+        cdef const double *betas = &self.beta[0, 0]
+        cdef const int32_t *walker_at = &self.walker_at[0, 0]
+        cdef float *warmths = &self.warmths[0]
+        cdef float warmth = 0
         cdef int64_t sweep
         cdef uint32_t cold
         cdef Dice dice
-        for chain in range(self.chains):
-            for rung in range(self.rungs):
-                self.warmths[self.walker_at[chain, rung]] = warmth_of(self.beta[chain, rung],
-                                                                      4 * self.unit)
+        for slot in range(self.chains * self.rungs):
+            if slot == 0 or betas[slot] != betas[slot - 1]:
+                warmth = warmth_of(betas[slot], 4 * self.unit)
+            warmths[walker_at[slot]] = warmth
         for group in range(self.words.shape[0]):
             for sweep in range(start, stop):
                 for k in range(PARTS):
@@ -371,49 +374,6 @@ cdef inline void count_lanes(const uint32_t *words, Py_ssize_t count, int32_t *o
         for i in range(count):
             total = add_if(total, splat(words[i]), lane_bits(k), splat(1))
         store(out + k * LANES, total)
-
-
-def transcribe(const int64_t[::1] starts, const int32_t[::1] near, const double[::1] couplings,
-               const double[::1] fields, uint32_t[::1] states, uint32_t[::1] unlike,
-               Py_ssize_t largest, double glue):
-    """In each of 16 states, flip the clusters of `unlike` nodes that do not raise the energy.
-
-    Only bonds stronger than `glue` join a cluster, and one of more than `largest` nodes stays.
-    Uses up `unlike`.
-    """
-    cdef int32_t[::1] queue = np.empty(states.shape[0] + 1, np.int32)
-    cdef Py_ssize_t seed, head, tail, node, other
-    cdef uint32_t bit, inside = 1 << GROUP, fresh
-    cdef int64_t edge
-    cdef double cost
-    with nogil:
-        for seed in range(states.shape[0]):
-            while unlike[seed] & (inside - 1):
-                bit = 1U << lowest_bit(unlike[seed])
-                unlike[seed] ^= bit | inside
-                queue[0], head, tail, cost = seed, 0, 1, 0
-                while head < tail:
-                    node, head = queue[head], head + 1
-                    for edge in range(starts[node], starts[node + 1]):
-                        other = queue[tail] = near[edge]
-                        fresh = ((unlike[other] & bit) != 0) & (fabs(couplings[edge]) > glue)
-                        unlike[other] ^= -fresh & (bit | inside)
-                        tail += fresh
-                for head in range(tail if tail <= largest else 0):
-                    node = queue[head]
-                    cost += -fields[node] if states[node] & bit else fields[node]
-                    for edge in range(starts[node], starts[node + 1]):
-                        other = near[edge]
-                        fresh = (states[node] ^ states[other]) & bit != 0
-                        cost += couplings[edge] * SIGNS[2 * (unlike[other] >> GROUP) + fresh]
-                bit = bit if cost <= 0 and tail <= largest else 0
-                for head in range(tail):
-                    states[queue[head]] ^= bit
-                    unlike[queue[head]] ^= inside
-
-
-# A bond's share of a cluster's cost: to a like or an unlike spin outside it, or to one inside.
-cdef double[4] SIGNS = [1, -1, 0, 0]
 
 
 def lane_counts(const uint32_t[::1] words):

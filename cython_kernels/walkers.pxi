@@ -89,8 +89,10 @@ def advance(Walkers walkers, Rule rule, Recorder recorder, int64_t sweep, int64_
 
 def cool(Walkers walkers, const double[::1] betas):
     """A sweep of all walkers at each of `betas`, with no measurements."""
-    cdef Py_ssize_t sweep
+    cdef Py_ssize_t sweep, slot
+    cdef double *beta = &walkers.beta[0, 0]
     with nogil:
         for sweep in range(betas.shape[0]):
-            walkers.beta[:, :] = betas[sweep]
+            for slot in range(walkers.chains * walkers.rungs):
+                beta[slot] = betas[sweep]
             walkers.sweep(sweep, sweep + 1)

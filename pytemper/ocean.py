@@ -12,6 +12,7 @@ from pytemper import checks
 from pytemper.job import Job
 from pytemper.kernels import compiled
 from pytemper.methods import spacing
+from pytemper.methods.evolution import FRESH, REHEATS
 from pytemper.models import Graph
 from pytemper.models.base import Request
 from pytemper.models.net import GROUP
@@ -89,7 +90,7 @@ class TemperingSampler(dimod.Sampler, dimod.Initialized):
         if len(values) > reads:
             kept = np.argsort(energies, kind="stable")[:reads]
         if beta_range is None:
-            beta_range = [1 / graph.scales.hot, 1 / graph.scales.frozen]
+            beta_range = [1 / t for t in _own_range(graph)]
         info = {"beta_range": beta_range, "beta_schedule_type": beta_schedule_type}
         return dimod.SampleSet.from_samples(
             (values[kept], labels), bqm.vartype, energies[kept], info
@@ -120,6 +121,10 @@ def _betas(kind: str, ends: Any, given: Any, sweeps: int, per_beta: int) -> Any:
     return betas.repeat(per_beta)
 
 
+def _own_range(graph: Graph) -> tuple[float, float]:
+    return REHEATS[FRESH] * graph.scales.hot, graph.scales.frozen
+
+
 def _annealed(
     graph: Graph,
     reads: int,
@@ -131,7 +136,7 @@ def _annealed(
 ) -> Spins:
     searching = betas is None and sweeps > 0
     if betas is None:
-        betas = 1 / spacing.cooling(graph.scales.hot, graph.scales.frozen, max(sweeps, 2))[:sweeps]
+        betas = 1 / spacing.cooling(*_own_range(graph), max(sweeps, 2))[:sweeps]
     found = []
     for first in range(0, reads, BATCH):
         states = None if starts is None else starts[first : first + BATCH]

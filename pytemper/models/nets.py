@@ -23,7 +23,8 @@ ALL = 2**GROUP - 1
 LANE = np.arange(GROUP, dtype=np.uint32)
 # Flips in pairs are worth making where they are this many times cheaper than single ones.
 PAIR_ADVANTAGE = 20
-LARGE, SWEEPS_PER_MERGE = 200_000, 64  # ends of edges
+LARGE, DENSE = 200_000, 32  # ends of edges: in all, and for each node
+SWEEPS_PER_MERGE = 64
 
 
 class GraphWalkers(Walkers, compiled.Nets):
@@ -113,10 +114,11 @@ class GraphWalkers(Walkers, compiled.Nets):
         return np.array(self.energy[:, 0, 0])
 
     def end_cooling(self, cycle: int, sweeps: int) -> None:
-        """Descend, and choose whom to merge. On a large graph, merging one costs many sweeps."""
+        """Descend, and choose whom to merge. On a large or dense graph each costs many sweeps."""
         large = len(self.net.near) > LARGE
+        costly = large or len(self.net.near) > DENSE * self.graph.sites
         self.descend(0, 0, 2 if large else 2**30)
-        count = min(max(sweeps // SWEEPS_PER_MERGE, 1), GROUP) if large else GROUP
+        count = min(max(sweeps // SWEEPS_PER_MERGE, 1), GROUP) if costly else GROUP
         self._merged = sum(1 << (cycle - k) % GROUP for k in range(count))
 
     def _transcribe(self, given: NDArray[np.uint32], largest: int, glue: float) -> None:

@@ -81,13 +81,14 @@ class DensityResult(PooledResult):
 
     @cached_property
     def _rows(self) -> Floats:
-        kept = []
+        kept, start = [], self.job["tune_sweeps"]
         for chain, space in zip(self._chains, self._spaces, strict=True):
-            rows, start = np.asarray(space["draws"]), self.job["tune_sweeps"]
-            rows = rows[rows[:, 0] > start + BURN_IN * max(chain.sweeps - start, 0)]
-            kept.append(rows[np.argsort(rows[:, 1], kind="stable"), 2:])
-        count = min(map(len, kept), default=0)
-        picked = [rows[np.arange(count) * len(rows) // max(count, 1)] for rows in kept]
+            rows, burnt = np.asarray(space["draws"]), BURN_IN * max(chain.sweeps - start, 0)
+            rows = rows[np.searchsorted(rows[:, 0], start + burnt, "right") :]
+            kept.append((rows, np.argsort(rows[:, 1].astype(np.uint16), kind="stable")))
+        count = min((len(order) for _, order in kept), default=0)
+        spread = np.arange(count)
+        picked = [rows[order[spread * len(order) // max(count, 1)], 2:] for rows, order in kept]
         return np.array(picked).reshape(len(kept), count, 1 + len(self.names))
 
     @property

@@ -80,7 +80,7 @@ class Mixture:
     def distances(self, points: Floats, periods: Floats) -> Floats:
         """[component, point]: squared, in standard deviations."""
         rows = [
-            np.square(offsets(points, mean, periods) @ whitener.T).sum(1)
+            np.square(whitener @ offsets(points, mean, periods).T).sum(0)
             for mean, whitener in zip(self.means, invert(self.roots), strict=True)
         ]
         return np.array(rows).reshape(len(self), len(points))

@@ -152,7 +152,7 @@ class Density(IndependentModel):
     @property
     def measure_every(self) -> int:
         """Draws are kept at every sweep whatever this is."""
-        return 8 if self.is_compiled else 4 if self.vectorized else 1
+        return 8 if self.is_compiled or self.vectorized else 1
 
     @property
     def default_evaluations(self) -> int:

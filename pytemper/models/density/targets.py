@@ -19,6 +19,7 @@ SIGNATURES = {
     rf"double \({_COUNT}, double \*(, void \*)?\)": True,
     rf"double \(double \*(, {_COUNT}(, void \*)?)?\)": False,
 }
+_DOUBLE = np.dtype(float)
 WEIGHTS, CENTRES = (0.6, 0.1, 0.3), (-6.0, 0.0, 5.0)
 
 
@@ -114,7 +115,8 @@ class UserFunction:
             for point in points if len(points) > 1 else ():
                 self._at_once(point[None])
             raise self._raised(points[0], error) from error
-        return self._checked(values, points)
+        plain = type(values) is np.ndarray and values.dtype == _DOUBLE
+        return values if plain and values.shape == (len(points),) else self._checked(values, points)
 
     def _checked(self, values: Any, points: Floats) -> Floats:
         array = np.asarray(values) if not isinstance(values, tuple) else np.array(None)
