@@ -110,10 +110,13 @@ class _Sampler(Sampler):
     def next_event(self) -> int:
         return self.cycle.start + self.cycle.sweeps
 
+    def _settle(self) -> None:
+        self.walkers.settle(self.sweep)
+        self.minima.add(self.sweep, np.array(self.walkers.energy[:1, 0]))
+
     def on_event(self) -> None:
         walkers, cycle = self.walkers, self.cycle
-        walkers.settle(self.sweep)
-        self.minima.add(self.sweep, np.array(walkers.energy[:1, 0]))
+        self._settle()
         polishes = cycle.polishes - 1 if cycle.shelf == CHILD else math.isqrt(cycle.number) // 4
         if cycle.shelf == CHILD:
             walkers.merge(CHILD)
@@ -121,5 +124,5 @@ class _Sampler(Sampler):
             walkers.shelve(CHILD)
         if not polishes:
             walkers.merge(BEST)
-        walkers.settle(self.sweep)
+        self._settle()
         self.cycle = Cycle(cycle.number + 1, self.sweep, CHILD if polishes else BEST, polishes)
