@@ -200,7 +200,7 @@ def test_the_tails_of_a_curved_density_without_bounds_are_filled():
 
 def test_a_density_that_is_undefined_on_its_bounds():
     arcsine = pt.Density(lambda x: -0.5 * np.log(x * (1 - x)), [(0, 1)], vectorized=True)
-    result = pt.run(arcsine, evaluations=300_000, seed=1)
+    result = pt.run(arcsine, seed=1)
     assert abs(result.log_z - math.log(math.pi)) < SIGMAS * result.log_z_error < 0.05
     fit = pt.Density(
         lambda x: -9 * math.log(x[1]) - (9 + x[0] ** 2) / (2 * x[1] ** 2), [(-5, 5), (0, 9)]

@@ -26,7 +26,7 @@ def test_an_installed_copy(source, tmp_path):
     """Only the copy from git has an MPI library."""
     venv.create(tmp_path / "env", with_pip=True)
     python = tmp_path / "env/bin/python"
-    wanted = f"pytemper[mpich] @ git+{TESTS.parent.as_uri()}"
+    wanted = f"pytemper[mpich] @ git+file://localhost{TESTS.parent}"
     if source != "git":
         subprocess.run(["git", "clone", "-q", TESTS.parent, tmp_path / "clone"], check=True)
         subprocess.run([python, "-m", "pip", "install", "-q", "build"], check=True)
