@@ -141,7 +141,8 @@ cdef class Landscape:
     Counts the likelihood's evaluations, and keeps the best point. `refuse(point, value)` must
     raise; it is called for a NaN or plus infinity.
     """
-    cdef Target likelihood, prior
+    cdef public Target likelihood
+    cdef Target prior
     cdef const double[::1] low, high, period
     cdef object refuse
     cdef readonly Py_ssize_t dim

@@ -1,17 +1,22 @@
 """The Python calls: `run`, `solve` and `load`."""
 
+import os
+from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from pytemper import checks
+from pytemper.alarm import Alarm
 from pytemper.job import Job
 from pytemper.methods import Method
 from pytemper.models import Model
 from pytemper.parallel.world import World
-from pytemper.results import Result, Study, result_of
+from pytemper.results import Result, Study, pooled, result_of
 from pytemper.runner import SOLE_RUN, execute
 from pytemper.storage.file import Snapshot
+
+Location = str | PathLike[str]
 
 
 def run(
@@ -19,14 +24,14 @@ def run(
     method: Method | None = None,
     sweeps: int | None = None,
     seed: int | None = None,
-    output: str | PathLike[str] | None = None,
+    output: Location | None = None,
     time_limit: float | None = None,
     comm: Any = None,
     *,
     evaluations: int | None = None,
     tune_sweeps: int | None = None,
     measure_every: int | None = None,
-    checkpoint_every: float = Job.checkpoint_every,
+    checkpoint_every: float | None = None,
     chains: int | None = None,
     initial_state: Any = None,
     trace_points: int = Job.trace_points,
@@ -53,12 +58,12 @@ def solve(
     time_limit: float | None = None,
     target: float | None = None,
     seed: int | None = None,
-    output: str | PathLike[str] | None = None,
+    output: Location | None = None,
     comm: Any = None,
     *,
     evaluations: int | None = None,
     tune_sweeps: int | None = None,
-    checkpoint_every: float = Job.checkpoint_every,
+    checkpoint_every: float | None = None,
     chains: int | None = None,
     initial_state: Any = None,
     progress: bool = False,
@@ -77,20 +82,34 @@ def solve(
 def _execute(
     model: Model, method: Method | None, output: Any, comm: Any, progress: bool, **options: Any
 ) -> Result:
-    world = World.of(comm)
-    job = world.together(lambda: Job(model, method, **options))
-    return execute({SOLE_RUN: job}, output, world, progress)[SOLE_RUN]
+    with Alarm().listening() as alarm:
+        world = World.of(comm)
+        job = world.together(lambda: Job(model, method, **options))
+        return execute({SOLE_RUN: job}, output, world, alarm, progress)[SOLE_RUN]
 
 
-def load(path: str | PathLike[str], run: str | None = None) -> Any:
+def load(path: Location | Iterable[Location], run: str | None = None) -> Any:
     """The `Result` in a file, finished or not.
 
-    Of a file with several runs, the one named by `run`, or else a `Study` of them all.
+    Of a file with several runs, the one named by `run`, or else a `Study` of them all. Of a list
+    of files, the runs that differ only in their seeds are pooled.
     """
-    snapshot = Snapshot(Path(path).expanduser()).verify()
-    names = list(snapshot.jobs())
-    if run is not None and run not in names:
-        raise ValueError(f"{path} has no run named {run!r}: {checks.hint(run, names)}")
-    if run is not None or names == [SOLE_RUN]:
-        return result_of(snapshot.read(run or SOLE_RUN))
-    return Study({name: result_of(snapshot.read(name)) for name in names})
+    paths: list[Any] = [path] if isinstance(path, str | PathLike) else list(path)
+    families: dict[tuple[str, str], dict[str, Result]] = {}
+    for each in dict.fromkeys(os.fspath(each) for each in paths):
+        snapshot = Snapshot(Path(each).expanduser()).verify()
+        names = list(snapshot.jobs())
+        if run is not None and run not in names:
+            raise ValueError(f"{each} has no run named {run!r}: {checks.hint(run, names)}")
+        for name in names if run is None else [run]:
+            result = result_of(snapshot.read(name))
+            families.setdefault((name, pooled.family(result)), {})[each] = result
+    if not families:
+        raise ValueError("there are no files to load")
+    folder = os.path.commonpath([Path(each).absolute().parent for each in paths])
+    names, runs = [name for name, _ in families], {}
+    for (name, _), members in families.items():
+        file = os.path.relpath(next(iter(members)), folder) + ", ..." * (len(members) > 1)
+        label = name if names.count(name) == 1 else file if name == SOLE_RUN else f"{file}: {name}"
+        runs[label] = pooled.pool(members)
+    return runs[names[0]] if names in ([SOLE_RUN], [run]) else Study(runs)

@@ -1,8 +1,12 @@
 """The command line. Exit status: 0 finished, 2 bad input, 75 stopped early, 1 anything else."""
 
 import argparse
+import contextlib
 import json
+import math
+import operator
 import os
+import re
 import sys
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +14,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pytemper import checks, jobfile
+from pytemper import jobfile
+from pytemper.alarm import Alarm
 from pytemper.api import load
 from pytemper.formats import FORMATS
 from pytemper.instances import read
@@ -27,6 +32,16 @@ class _Parser(argparse.ArgumentParser):
         raise ValueError(f"{message}; see {self.prog} --help")
 
 
+def _duration(text: str) -> float:
+    """A time as Slurm and PBS print it."""
+    if text.strip().upper() in ("UNLIMITED", "NOT_SET"):
+        return math.inf
+    found = re.fullmatch(r"(?:(?:(?:(\d+)-)?(\d+):)?(\d+):)?(\d+\.?\d*)", text.strip())
+    if not found:
+        raise argparse.ArgumentTypeError(f"{text!r} is neither [[D-]H:]M:S nor seconds")
+    return sum(map(operator.mul, map(float, found.groups("0")), (86400, 3600, 60, 1)))
+
+
 def _parser() -> argparse.ArgumentParser:
     about = "Tempering Monte Carlo. With no command, runs the 1992 experiment into pytemper.h5."
     parser = _Parser(prog="pytemper", description=about)
@@ -38,7 +53,14 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("-o", "--output", type=Path, metavar="OUT.h5", help="default: JOB.h5, here")
     run.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="change a key")
     run.add_argument("--time-limit", type=float, metavar="S", help="stop after S seconds")
-    run.add_argument("--checkpoint-every", type=float, metavar="S", help="default: 60 seconds")
+    run.add_argument(
+        "--wall-time",
+        type=_duration,
+        default=math.inf,
+        metavar="T",
+        help="end within [[D-]H:]M:S, or seconds",
+    )
+    run.add_argument("--checkpoint-every", type=float, metavar="S", help="default: 60 or more")
     run.set_defaults(command=_run)
 
     solve = commands.add_parser("solve", help="search for the best solution of an instance file")
@@ -53,8 +75,8 @@ def _parser() -> argparse.ArgumentParser:
     solve.add_argument("-o", "--output", type=Path, metavar="OUT.h5", help="checkpoint here")
     solve.set_defaults(command=_solve)
 
-    show = commands.add_parser("report", help="print a file's progress and results")
-    show.add_argument("file", type=Path, metavar="OUT.h5")
+    show = commands.add_parser("report", help="print progress and results, pooled over seeds")
+    show.add_argument("files", type=Path, nargs="+", metavar="OUT.h5")
     show.add_argument("--run", metavar="NAME", help="only this run of several")
     forms = show.add_mutually_exclusive_group()
     forms.add_argument("--json", action="store_true", help="print the summary as JSON")
@@ -70,33 +92,35 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _run(arguments: argparse.Namespace, world: World) -> int:
+def _run(arguments: argparse.Namespace, world: World, alarm: Alarm) -> int:
+    alarm.allow(arguments.wall_time)
+    alarm.began = time.monotonic()  # a time limit leaves out the start of MPI
     limits = {key: getattr(arguments, key) for key in ("time_limit", "checkpoint_every")}
     settings = [*map(jobfile.parse_setting, arguments.set)]
     settings.append({key: value for key, value in limits.items() if value is not None})
     jobs, named = world.together(lambda: jobfile.read_jobs(arguments.job, settings))
     output = arguments.output or named or Path(f"{arguments.job.stem}.h5")
-    results = execute(jobs, output, world, verbose=True)
+    results = execute(jobs, output, world, alarm, verbose=True)
     finished = all(result.finished for result in results.values())
     again = "" if finished else " Stopped early: the same command carries on."
     saved = f"\n\nSaved in {output}.{again}"
     return _conclude(world, finished, lambda: report.text(load(output), len(jobs) > 1) + saved)
 
 
-def _solve(arguments: argparse.Namespace, world: World) -> int:
+def _solve(arguments: argparse.Namespace, world: World, alarm: Alarm) -> int:
     def job() -> Job:
-        began = time.monotonic()
         model = read(arguments.file, arguments.format, arguments.maximize)
         options = {key: getattr(arguments, key) for key in ("time_limit", "sweeps", "seed")}
-        if arguments.time_limit is not None:
-            limit = checks.seconds("time_limit", arguments.time_limit)
-            options["time_limit"] = max(limit - (time.monotonic() - began), limit / 10)
         if arguments.target is not None:
             options["target"] = model.energy_at(arguments.target)
         return Job(model, task="solve", **options)
 
     chosen = world.together(job)
-    result = execute({SOLE_RUN: chosen}, arguments.output, world, not arguments.json)[SOLE_RUN]
+    # Reading the file counts towards the time limit, but leaves a tenth of it.
+    alarm.began = max(alarm.began, time.monotonic() - 0.9 * (chosen.time_limit or 0))
+    (result,) = execute(
+        {SOLE_RUN: chosen}, arguments.output, world, alarm, not arguments.json
+    ).values()
     return _conclude(world, result.finished, lambda: _answer(chosen.model, result, arguments.json))
 
 
@@ -127,9 +151,9 @@ def _conclude(world: World, finished: bool, words: Callable[[], str]) -> int:
     return FINISHED if finished else STOPPED
 
 
-def _report(arguments: argparse.Namespace, world: World) -> int:
+def _report(arguments: argparse.Namespace, world: World, _: Alarm) -> int:
     if world.rank == 0:
-        found = load(arguments.file, arguments.run)
+        found = load(arguments.files, arguments.run)
         if arguments.csv:
             report.write_csv(found, arguments.csv, sys.stdout)
         else:
@@ -137,23 +161,26 @@ def _report(arguments: argparse.Namespace, world: World) -> int:
     return FINISHED
 
 
-def _plot(arguments: argparse.Namespace, world: World) -> int:
+def _plot(arguments: argparse.Namespace, world: World, _: Alarm) -> int:
     if world.rank == 0:
         from pytemper.results import plots
 
         picture = arguments.output or arguments.files[0].with_suffix(".png")
-        plots.save({str(path): load(path) for path in arguments.files}, picture)
+        plots.save(load(arguments.files), picture)
         print(f"Saved in {picture}.")
     return FINISHED
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    world = World()
+    words = words or ["run", str(jobfile.BUILT_IN), "-opytemper.h5"]
+    world, alarm = World(), Alarm()
     try:
-        world = World.of()
-        arguments = _parser().parse_args(words or ["run", str(jobfile.BUILT_IN), "-opytemper.h5"])
-        return arguments.command(arguments, world)
+        # Signals are noted from before MPI starts, which on many nodes takes a while.
+        with alarm.listening() if words[0] in ("run", "solve") else contextlib.nullcontext():
+            world = World.of()
+            arguments = _parser().parse_args(words)
+            return arguments.command(arguments, world, alarm)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return FAILED

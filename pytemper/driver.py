@@ -1,15 +1,13 @@
 """The one loop that advances, checkpoints and stops a run."""
 
-import contextlib
 import math
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from pytemper.alarm import Alarm
 from pytemper.job import Job
 from pytemper.methods.base import Sampler
 from pytemper.methods.chains import Chains
@@ -17,27 +15,8 @@ from pytemper.progress import Progress
 
 # The ranks compare clocks and signals about this often. Results never depend on it.
 STRETCH_SECONDS = 0.1
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)
-
-
-class Alarm:
-    """When a job began, and whether it has been asked to stop."""
-
-    def __init__(self) -> None:
-        self.began = time.monotonic()
-        self.raised = False
-
-    @contextlib.contextmanager
-    def listening(self) -> Iterator[None]:
-        def note(*_: object) -> None:
-            self.raised = True
-
-        in_main_thread = threading.current_thread() is threading.main_thread()
-        with contextlib.ExitStack() as stack:
-            for number in STOP_SIGNALS:
-                if in_main_thread and signal.getsignal(number) is not None:
-                    stack.callback(signal.signal, number, signal.signal(number, note))
-            yield
+# By default checkpoints are a minute apart, or so far apart that they take this share of the time.
+CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 60.0, 0.01
 
 
 @dataclass
@@ -54,14 +33,19 @@ class _Pace:
     sweep: float = 0.0
     plain_sweep: float = 0.0
     event: float = 0.0
-    write: float = 0.0
+    write: float = 0.0  # until one has been timed
 
     def note(self, seconds: float, sweeps: int, event: bool) -> None:
-        self.sweep = seconds / sweeps
+        self.sweep = seconds / max(sweeps, 1)
         if event:
             self.event = max(seconds - self.plain_sweep * sweeps, self.event / 2)
         else:
             self.plain_sweep = self.sweep
+
+    @property
+    def ending(self) -> float:
+        """The last write, which may be of a file that has grown, and reading the result back."""
+        return 2 * self.write
 
 
 def _deadline(job: Job, status: Status, alarm: Alarm, began: float) -> float:
@@ -73,6 +57,14 @@ def _deadline(job: Job, status: Status, alarm: Alarm, began: float) -> float:
     return began + (job.time_limit - status.seconds) * (job.time_limit > status.spent_budget)
 
 
+def _gap(job: Job, pace: _Pace, allowed: float) -> float:
+    """The seconds between checkpoints. The first comes early enough to time the last by."""
+    gap = job.checkpoint_every
+    if gap is None:
+        gap = max(CHECKPOINT_SECONDS, pace.write / CHECKPOINT_SHARE)
+    return gap if pace.write or allowed < 1 else min(gap, allowed / 2)
+
+
 def drive(
     job: Job,
     sampler: Sampler | Chains,
@@ -81,34 +73,43 @@ def drive(
     began: float,
     checkpoint: Callable[[], None],
     progress: Progress,
-) -> None:
-    """Run, from the time `began`, until finished, out of time or signalled."""
-    spent, deadline = status.seconds, _deadline(job, status, alarm, began)
-    saved, pace, stretch = time.monotonic(), _Pace(), 0
+) -> bool:
+    """Run, from the time `began`, until finished, out of time or signalled.
+
+    Returns whether it has swept since the last checkpoint.
+    """
+    spent, alarm.deadline = status.seconds, _deadline(job, status, alarm, began)
+    saved, pace, stretch, swept = time.monotonic(), _Pace(), 0, False
+    allowed = min(alarm.deadline, alarm.wall) - saved
+    longest = min(STRETCH_SECONDS, max(_gap(job, pace, math.inf), 1e-3))
     event = sampler.sweep > 0 and status.finished
     while True:
         # Every decision comes from numbers that all ranks share.
         now = time.monotonic()
-        late = now + pace.write + pace.event * job.timed - deadline
-        shared = np.array([late, now - saved, pace.sweep, alarm.raised, not sampler.done])
+        end = now + pace.plain_sweep + pace.ending
+        lateness = end + pace.event * job.timed - alarm.deadline, end + pace.event - alarm.wall
+        due = now - saved >= _gap(job, pace, allowed)
+        shared = np.array([*lateness, due, pace.sweep, alarm.raised, not sampler.done])
         sampler.world.greatest(shared)
-        overtime, unsaved, slowest, signalled, busy = shared.tolist()
+        overtime, overstay, due, slowest, signalled, busy = shared.tolist()
         status.seconds = spent + now - began
         if job.timed and overtime >= 0:
             status.spent_budget = max(status.spent_budget, job.time_limit or 0)
         reached = event and job.target is not None and sampler.reached(job.target)
-        status.finished = not busy or reached or (job.timed and overtime >= 0)
+        stopped = signalled or overstay >= 0
+        status.finished = not busy or reached or (job.timed and overtime >= 0 and not stopped)
         progress.show(sampler, status.seconds)
-        if status.finished or signalled or overtime >= 0:
-            return
-        if unsaved >= job.checkpoint_every and stretch:
+        if status.finished or stopped or overtime >= 0:
+            return swept
+        if due and swept:
             checkpoint()
-            saved = time.monotonic()
-            pace.write, now = saved - now, saved
-        seconds = min(STRETCH_SECONDS, -overtime, max(job.checkpoint_every, 1e-3))
+            saved, swept = time.monotonic(), False
+            pace.write = saved - now
+            continue
+        seconds = min(longest, -overtime, -overstay)
         stretch = max(1, min(4 * stretch, int(seconds / max(slowest, 1e-9))))
         start, cost = sampler.sweep, sampler.cost
-        event = sampler.advance(start + stretch)
+        event, swept = sampler.advance(start + stretch), True
         pace.note(time.monotonic() - now, sampler.sweep - start, event)
         if sampler.cost != cost:
             stretch = 1

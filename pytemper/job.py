@@ -36,7 +36,7 @@ class Job:
     target: float | None = None
     tune_sweeps: int | None = None
     measure_every: int | None = None
-    checkpoint_every: float = 60.0
+    checkpoint_every: float | None = None
     chains: int | None = None
     trace_points: int = 2048
     draw_limit: int = 100_000

@@ -9,7 +9,7 @@ import numpy as np
 from harness import fingerprint
 
 import pytemper as pt
-from pytemper import driver
+from pytemper.alarm import Alarm
 from pytemper.methods.base import Sampler
 from pytemper.methods.chains import Chains
 from pytemper.models.base import IndependentModel
@@ -120,14 +120,13 @@ def run_until(name, sweep, monkeypatch, **changes):
 
     def advance_until(self, stop):
         event = advance(self, min(stop, sweep))
-        alarms[-1].raised = self.sweep == sweep
+        if self.sweep == sweep:
+            alarms[-1].ring()
         return event
 
     with monkeypatch.context() as patch:
-        listening = driver.Alarm.listening
-        patch.setattr(
-            driver.Alarm, "listening", lambda self: alarms.append(self) or listening(self)
-        )
+        listening = Alarm.listening
+        patch.setattr(Alarm, "listening", lambda self: alarms.append(self) or listening(self))
         patch.setattr(sampler, "advance", advance_until)
         return run(name, **changes)
 

@@ -71,34 +71,9 @@ class Measurements:
             estimates[name] = Estimate(means[name], error, series, len(series) / factor)
         return estimates
 
-    @np.errstate(all="ignore")
     def disorder_average(self, values: Values) -> dict[str, Estimate]:
-        """Of [level, sample] values.
-
-        The samples of a word share random numbers, so whole words are left out. With few words
-        that error is noisy, so the one from leaving out single samples is its floor.
-        """
-
-        def leave_out(size: int) -> Values:
-            starts = np.arange(0, self.samples, size)
-            others = self.samples - np.diff([*starts, self.samples])
-            means = {
-                name: ((v.sum(1)[:, None] - np.add.reduceat(v, starts, 1)) / others).T
-                for name, v in values.items()
-            }
-            return observables.with_ratios(means, self.system)
-
-        means = observables.with_ratios({k: v.mean(1) for k, v in values.items()}, self.system)
-        words, singles = leave_out(self.samples_per_word), leave_out(1)
-        return {
-            name: Estimate(
-                mean,
-                np.maximum(jackknife_error(words[name]), jackknife_error(singles[name])),
-                words[name],
-                np.full(mean.shape, float(min(3 * len(words[name]), self.samples))),
-            )
-            for name, mean in means.items()
-        }
+        words = np.arange(0, self.samples, self.samples_per_word)
+        return disorder_average(values, words, self.system)
 
     def after_burn_in(self) -> "Measurements":
         """Without the first quarter; in an ensemble, where sweeps matter less, the first half."""
@@ -121,3 +96,35 @@ class Measurements:
             )
             for name, e in fine.items()
         }
+
+
+@np.errstate(all="ignore")
+def disorder_average(
+    values: Values, words: NDArray[np.int64], system: System
+) -> dict[str, Estimate]:
+    """Of [level, sample] values, where `words` has the first sample of each word.
+
+    The samples of a word share random numbers, so whole words are left out. With few words
+    that error is noisy, so the one from leaving out single samples is its floor.
+    """
+    samples = next(iter(values.values())).shape[1]
+
+    def leave_out(starts: NDArray[np.int64]) -> Values:
+        others = samples - np.diff(starts, append=samples)
+        means = {
+            name: ((v.sum(1)[:, None] - np.add.reduceat(v, starts, 1)) / others).T
+            for name, v in values.items()
+        }
+        return observables.with_ratios(means, system)
+
+    means = observables.with_ratios({k: v.mean(1) for k, v in values.items()}, system)
+    by_word, by_sample = leave_out(words), leave_out(np.arange(samples))
+    return {
+        name: Estimate(
+            mean,
+            np.maximum(jackknife_error(by_word[name]), jackknife_error(by_sample[name])),
+            by_word[name],
+            np.full(mean.shape, float(min(3 * len(words), samples))),
+        )
+        for name, mean in means.items()
+    }

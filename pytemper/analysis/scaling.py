@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytemper.analysis.errors import Floats
+from pytemper.analysis.interpolation import interpolated
 from pytemper.analysis.measurements import Estimate
 
 # The observables that cross, and the sign of the larger size's excess in the ordered phase.
@@ -26,14 +27,7 @@ class Curve:
         size = np.sqrt(np.square(noise[1:]).mean(0))
         curves = mean + noise * self.estimate.error / np.where(size > 0, size, 1)
         # A parabola through the nearest three levels: chords would shift a shallow crossing.
-        t, total = self.temperatures, np.zeros((len(curves), len(at)))
-        order = min(3, len(t))
-        first = np.clip(np.searchsorted(t, at) - 2, 0, len(t) - order)
-        for i in range(order):
-            others = [first + j for j in range(order) if j != i]
-            weight = np.prod([(at - t[j]) / (t[first + i] - t[j]) for j in others], 0)
-            total += weight * curves[:, first + i]
-        return total
+        return interpolated(self.temperatures, curves.T, at, 3).T
 
 
 def crossing(small: Curve, large: Curve, cold_sign: int) -> tuple[float, float] | None:

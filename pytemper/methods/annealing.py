@@ -1,6 +1,6 @@
 """Simulated annealing (Kirkpatrick, Gelatt and Vecchi, 1983)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 from pytemper import checks
 from pytemper.kernels import compiled
 from pytemper.methods import spacing
-from pytemper.methods.base import NEVER, Method, Plan, Sampler
+from pytemper.methods.base import NEVER, Plan, RangeMethod, Sampler
 from pytemper.methods.records import STAGE_BINS, Records, betas_of
 from pytemper.methods.spacing import Floats
 from pytemper.models.base import Model, Scales, Space, Walkers
@@ -41,7 +41,7 @@ class Cooling:
 
 
 @dataclass(frozen=True, eq=False)
-class Annealing(Method):
+class Annealing(RangeMethod):
     """Cool from `t_max` to `t_min` in 128 steps, then quench. A search: it claims no equilibrium.
 
     `schedule` is "geometric", "linear" (in T), or the temperatures to go through, which share
@@ -53,8 +53,6 @@ class Annealing(Method):
     searches: ClassVar[bool] = True
     extendable: ClassVar[bool] = False
 
-    t_min: float | None = None
-    t_max: float | None = None
     schedule: Any = "geometric"
     rate: float | None = None
 
@@ -71,10 +69,7 @@ class Annealing(Method):
             raise ValueError('a geometric schedule cannot reach t_min = 0: use schedule="linear"')
 
     def ranged(self, scales: Scales) -> Self:
-        if not isinstance(self.schedule, str):
-            return self
-        ends = spacing.settle_range(self.t_min, self.t_max, scales.frozen, scales.hot)
-        return replace(self, t_min=ends[0], t_max=ends[1])
+        return self.within(scales.frozen, scales.hot) if isinstance(self.schedule, str) else self
 
     def measure_every(self, model: Model, sweeps: int) -> int:
         return min(max(sweeps // (STAGE_BINS * STEPS), 1), max(16, model.measure_every))

@@ -1,12 +1,14 @@
 """A `Method` is a frozen set of options; its `Sampler` is one run of it in a model's space."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from pytemper import checks
 from pytemper.kernels import compiled
+from pytemper.methods import spacing
 from pytemper.methods.records import Minima, Records, Trace
 from pytemper.methods.spacing import Floats
 from pytemper.models.base import Model, Request, Scales, Space, Walkers
@@ -67,6 +69,23 @@ class Method(ABC):
 
     @abstractmethod
     def sampler(self, plan: Plan, space: Space, world: World) -> "Sampler": ...
+
+
+@dataclass(frozen=True, eq=False)
+class RangeMethod(Method):
+    """A method that works from `t_min` to `t_max`."""
+
+    t_min: float | None = None
+    t_max: float | None = None
+
+    def __post_init__(self) -> None:
+        checks.settle(self, t_min=checks.positive, t_max=checks.positive)
+        spacing.check_range(self.t_min, self.t_max)
+
+    def within(self, cold: float, hot: float) -> Self:
+        """These options, with the ends that were not given taken from this range."""
+        ends = spacing.settle_range(self.t_min, self.t_max, cold, hot)
+        return replace(self, t_min=ends[0], t_max=ends[1])
 
 
 class Sampler(ABC):
@@ -151,10 +170,12 @@ class Sampler(ABC):
             part.restore(saved[name])
         self.minima.restore(saved["minima"], self.walkers.spread)
 
+    def next_adaptation(self) -> int:
+        return next((sweep for sweep in self._adaptations if sweep > self.sweep), NEVER)
+
     def advance(self, stop: int) -> bool:
         """Run to `stop` or to the next event, and tell whether there was an event."""
-        event = self.next_event()
-        adaptation = next((sweep for sweep in self._adaptations if sweep > self.sweep), NEVER)
+        event, adaptation = self.next_event(), self.next_adaptation()
         stop = min(stop, event, adaptation, self.plan.sweeps or NEVER, self.sweep + 2**16)
         stop = min(stop, self.records.full_at, self.trace.full_at)
         rule, recorder = self.rule(stop), self.records.recorder(self.trace)

@@ -1,12 +1,16 @@
 """Independent chains, each a whole run of the method. Ranks talk only to checkpoint and stop."""
 
+import contextlib
+import copy
 import hashlib
 from dataclasses import replace
 from typing import Any
 
+from pytemper.alarm import Alarm
 from pytemper.methods.base import NEVER, Plan, Sampler
 from pytemper.methods.reheating import Reheating
 from pytemper.models.base import Chain, IndependentModel, Request, Space
+from pytemper.models.journal import Interrupted, Journal
 from pytemper.parallel.torus import portion
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
@@ -18,10 +22,10 @@ def width_of(model: IndependentModel, method: Any) -> int:
     return walkers * model.population(walkers) * model.proposals
 
 
-def sampler_of(plan: Plan, world: World) -> "Sampler | Chains":
+def sampler_of(plan: Plan, world: World, alarm: Alarm) -> "Sampler | Chains":
     if isinstance(plan.model, Space):
         return plan.method.sampler(plan, plan.model, world)
-    return Chains(plan, world)
+    return Chains(plan, world, alarm)
 
 
 class Chains:
@@ -33,11 +37,14 @@ class Chains:
     settles_at = 0
     cost = 1
 
-    def __init__(self, plan: Plan, world: World) -> None:
+    def __init__(self, plan: Plan, world: World, alarm: Alarm) -> None:
         assert isinstance(plan.model, IndependentModel)
-        self.plan, self.model, self.world = plan, plan.model, world
+        self.plan, self.model, self.world, self.alarm = plan, plan.model, world, alarm
         self.sweep = 0
         self.members: dict[int, Sampler] = {}
+        self._journals: dict[int, Journal] = {}
+        self._begun = False  # all ranks' chains have
+        self._fallbacks: dict[int, Tree] = {}  # of the chains that were interrupted
         self._request = Request(plan.seed, 1, plan.method.width(self.model.typical_levels))
         self._teams = min(world.size, plan.chains)
         self._team_size = self.model.useful_ranks(self._request, world.size // self._teams)
@@ -57,13 +64,22 @@ class Chains:
     def start(self, saved: Tree | None) -> None:
         team = self.world.rank // self._team_size
         self._mates = self.world.split(team)
-        self.sweep = saved["sweep"] if saved else 0
+        tree: Tree = {"sweep": 0, "chains": {}, "journals": {}} | (saved or {})
+        self.sweep, mine = tree["sweep"], portion(self.plan.chains, self._teams, team)
+        self._journals = {i: Journal(self._overdue, tree["journals"].get(str(i))) for i in mine}
 
         def start_all() -> None:
-            for index in portion(self.plan.chains, self._teams, team):
-                self.members[index] = self._member(index, saved and saved["chains"][str(index)])
+            with contextlib.suppress(Interrupted):
+                for index in mine:
+                    self.members[index] = self._member(index, tree["chains"].get(str(index)))
 
         self.world.together(start_all)
+        self._begun = not self.world.anywhere(len(self.members) < len(mine))
+        for journal in self._journals.values() if self._begun and not tree["chains"] else ():
+            journal.clear()
+
+    def _overdue(self) -> bool:
+        return self._mates.anywhere(self.alarm.overdue)
 
     def _member(self, index: int, saved: Tree | None) -> Sampler:
         plan = self.plan
@@ -75,10 +91,10 @@ class Chains:
             else plan.initial_state[index % len(plan.initial_state)]
         )
         scale_free = plan.method == Reheating()
-        chain = Chain(
-            seed, tuning, scale_free, plan.draw_limit, state, self._mates, saved and saved["space"]
+        past = saved and saved["space"], self._journals[index]
+        space = self.model.space(
+            Chain(seed, tuning, scale_free, plan.draw_limit, state, self._mates, *past)
         )
-        space = self.model.space(chain)
         method = plan.method.ranged(space.scales)
         own = replace(plan, method=method, seed=seed, chains=method.chains(None))
         member: Sampler = method.sampler(own, space, World())
@@ -97,27 +113,53 @@ class Chains:
     @property
     def done(self) -> bool:
         """Of this rank's chains."""
-        return all(member.sweep >= self._end(member) for member in self.members.values())
+        ended = all(member.sweep >= self._end(member) for member in self.members.values())
+        return self._begun and ended and not self._fallbacks
 
     def advance(self, stop: int) -> bool:
         """Its events, at which a target is checked, are eight to each doubling of the sweeps."""
         gap = max(16, 1 << self.sweep.bit_length() >> 4)
         event = self.sweep + gap - self.sweep % gap
-        self.sweep = min(stop, event, self.plan.sweeps or NEVER)
+        stop = min(stop, event, self.plan.sweeps or NEVER)
 
         def advance_all() -> None:
-            for member in self.members.values():
-                while member.sweep < (end := min(self.sweep, self._end(member))):
-                    member.advance(end)
+            with contextlib.suppress(Interrupted):
+                for index, member in self.members.items():
+                    while member.sweep < (end := min(stop, self._end(member))):
+                        self._advance(index, end)
 
         self.world.together(advance_all)
+        if not self.world.anywhere(bool(self._fallbacks)):
+            self.sweep = stop
         return self.sweep == event
 
+    def _advance(self, index: int, stop: int) -> None:
+        """A sweep that ends in scouting runs alone, with a copy of the chain to fall back on."""
+        member = self.members[index]
+        climb = member.next_event() if self.plan.method.searches else NEVER
+        before = min(member.next_adaptation(), climb) - 1 if self.model.scouts else NEVER
+        if member.sweep < before:
+            member.advance(min(stop, before))
+            return
+        self._fallbacks[index] = copy.deepcopy(self._tree(index))
+        member.advance(before + 1)
+        del self._fallbacks[index]
+        self._journals[index].clear()
+
+    def _tree(self, index: int) -> Tree:
+        member = self.members[index]
+        return self._fallbacks.get(index) or member.save() | {"space": member.space.save()}
+
     def reached(self, target: float) -> bool:
-        return any(self.world.gather(any(m.reached(target) for m in self.members.values())))
+        return self.world.anywhere(any(m.reached(target) for m in self.members.values()))
 
     def save(self) -> Tree:
-        mine = self.members.items() if self._mates.rank == 0 else ()
-        trees = ((str(index), m.save() | {"space": m.space.save()}) for index, m in mine)
-        chains: Tree = dict(self.world.funnel(trees))
-        return {"sweep": max((t["sweep"] for t in chains.values()), default=0), "chains": chains}
+        """Until all chains have begun, there are only their journals."""
+        mine = self._journals if self._mates.rank == 0 else {}
+        journals = ((str(index), kept) for index in mine if (kept := mine[index].save()))
+        tree: Tree = {"journals": dict(self.world.funnel(journals))}
+        if self._begun:
+            chains = dict(self.world.funnel((str(index), self._tree(index)) for index in mine))
+            furthest = max((chain["sweep"] for chain in chains.values()), default=0)
+            tree |= {"sweep": min(self.sweep, furthest), "chains": chains}
+        return tree

@@ -6,10 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pytemper import checks
 from pytemper.methods import spacing
 from pytemper.methods.annealing import Cooling
-from pytemper.methods.base import Method, Plan, Sampler
+from pytemper.methods.base import Plan, RangeMethod, Sampler
 from pytemper.methods.records import Records
 from pytemper.methods.spacing import Floats
 from pytemper.models.base import Model, Request, Scales, Space
@@ -28,7 +27,7 @@ PATIENCE = 8  # cycles
 
 
 @dataclass(frozen=True)
-class Evolution(Method):
+class Evolution(RangeMethod):
     """Each of `chains` populations has an elite state for each of a graph's 16 lanes.
 
     A cycle reheats and cools every elite state, merges the result into it (Moebius et al., 1999),
@@ -41,21 +40,13 @@ class Evolution(Method):
     kind: ClassVar[str] = "evolution"
     searches: ClassVar[bool] = True
 
-    t_min: float | None = None
-    t_max: float | None = None
-
-    def __post_init__(self) -> None:
-        checks.settle(self, t_min=checks.positive, t_max=checks.positive)
-        spacing.check_range(self.t_min, self.t_max)
-
     def settled(self, model: Model) -> Self:
         if model.lanes == 1:
             raise ValueError(f"evolution runs on a graph, not on a {model.kind}")
         return self
 
     def ranged(self, scales: Scales) -> Self:
-        ends = spacing.settle_range(self.t_min, self.t_max, scales.frozen, scales.hot)
-        return replace(self, t_min=ends[0], t_max=ends[1])
+        return self.within(scales.frozen, scales.hot)
 
     def chains(self, given: int | None, lanes: int = 1) -> int:
         return given or 1

@@ -17,7 +17,7 @@ from pytemper import checks
 from pytemper.kernels import compiled
 from pytemper.methods import spacing
 from pytemper.methods.annealing import Cooling
-from pytemper.methods.base import NEVER, Method, Plan, Sampler
+from pytemper.methods.base import NEVER, Plan, RangeMethod, Sampler
 from pytemper.methods.records import STAGE_BINS, Records
 from pytemper.methods.spacing import Floats
 from pytemper.models.base import Model, Scales, Space, Walkers
@@ -30,7 +30,7 @@ SURVEY_SHARE = 8  # of the tuning, one part in this many
 
 
 @dataclass(frozen=True)
-class LadderMethod(Method):
+class LadderMethod(RangeMethod):
     """Options of a ladder from `t_min` to `t_max`.
 
     Its length and spacing are tuned; with `levels`, its spacing alone; `temperatures` are kept.
@@ -39,21 +39,17 @@ class LadderMethod(Method):
     # The wanted step between levels, in standard deviations of beta times the energy.
     step: ClassVar[float]
 
-    t_min: float | None = None
-    t_max: float | None = None
     _: KW_ONLY
     levels: int | None = None
     temperatures: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         checks.settle(
             self,
-            t_min=checks.positive,
-            t_max=checks.positive,
             levels=partial(checks.whole, low=2, high=MOST_LEVELS),
             temperatures=_check_temperatures,
         )
-        spacing.check_range(self.t_min, self.t_max)
         if given := self.temperatures:
             for name, value in (("t_min", given[0]), ("t_max", given[-1]), ("levels", len(given))):
                 if getattr(self, name) not in (None, value):
@@ -63,8 +59,7 @@ class LadderMethod(Method):
                 object.__setattr__(self, name, value)
 
     def ranged(self, scales: Scales) -> Self:
-        ends = spacing.settle_range(self.t_min, self.t_max, scales.cold, scales.hot)
-        return replace(self, t_min=ends[0], t_max=ends[1])
+        return self.within(scales.cold, scales.hot)
 
     def levels_for(self, length: float) -> int:
         """The number of levels for a ladder of this thermodynamic length."""

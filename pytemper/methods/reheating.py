@@ -6,10 +6,9 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from pytemper import checks
 from pytemper.methods import spacing
 from pytemper.methods.annealing import Cooling
-from pytemper.methods.base import Method, Plan, Sampler
+from pytemper.methods.base import Plan, RangeMethod, Sampler
 from pytemper.methods.records import Records
 from pytemper.methods.spacing import Floats
 from pytemper.models.base import Model, Request, Scales, Space
@@ -21,7 +20,7 @@ STEPS = 32
 
 
 @dataclass(frozen=True)
-class Reheating(Method):
+class Reheating(RangeMethod):
     """Reheat the best state to about `t_max`, cool it to `t_min`, and merge the result into it.
 
     As the run grows, coolings lengthen, and each new state is polished by cycles of its own
@@ -31,13 +30,6 @@ class Reheating(Method):
     kind: ClassVar[str] = "reheating"
     searches: ClassVar[bool] = True
 
-    t_min: float | None = None
-    t_max: float | None = None
-
-    def __post_init__(self) -> None:
-        checks.settle(self, t_min=checks.positive, t_max=checks.positive)
-        spacing.check_range(self.t_min, self.t_max)
-
     def settled(self, model: Model) -> Self:
         if model.lanes > 1:
             raise ValueError(f"reheating takes one walker: use evolution for a {model.kind}")
@@ -46,8 +38,7 @@ class Reheating(Method):
         return self
 
     def ranged(self, scales: Scales) -> Self:
-        ends = spacing.settle_range(self.t_min, self.t_max, 1.5 * scales.frozen, scales.reheat)
-        return replace(self, t_min=ends[0], t_max=ends[1])
+        return self.within(1.5 * scales.frozen, scales.reheat)
 
     def chains(self, given: int | None, lanes: int = 1) -> int:
         if given not in (None, 1):

@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from pytemper.models.journal import Journal
 from pytemper.parallel.spread import Spread
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
@@ -130,6 +131,7 @@ class Chain:
     initial_state: Any
     world: World  # the ranks that share its evaluations
     saved: Tree | None
+    journal: Journal
 
 
 class Model(ABC):
@@ -184,6 +186,9 @@ class Model(ABC):
 
 class IndependentModel(Model):
     """Each chain has a space of its own, and tunes itself."""
+
+    # Whether it evaluates at length, through its `Journal`, to begin, adapt, settle and quench.
+    scouts: ClassVar[bool] = False
 
     @property
     @abstractmethod

@@ -167,9 +167,7 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
         self.world.add(self.tallies)
 
     def anywhere(self, flag: bool) -> bool:
-        count = np.array([flag], np.int64)
-        self.team.torus.world.add(count)
-        return bool(count[0])
+        return self.team.torus.world.anywhere(flag)
 
     def fetch_partners(self) -> None:
         if self.team.layout.teams > 1:

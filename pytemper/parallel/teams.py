@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pytemper.parallel.launch import mpi
 from pytemper.parallel.torus import Torus, choose_grid, portion
-from pytemper.parallel.world import World, mpi
+from pytemper.parallel.world import World
 
 
 @dataclass(frozen=True)

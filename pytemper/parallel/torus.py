@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from pytemper.parallel.world import World, mpi
+from pytemper.parallel.launch import mpi
+from pytemper.parallel.world import World
 
 # Under this many sites a block's sweep is far shorter than its messages.
 SMALLEST_BLOCK = 2048

@@ -9,45 +9,15 @@ import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
+from pytemper.parallel.launch import launched, mpi
+
 T = TypeVar("T")
-
-# How launchers tell a process the number of ranks. SLURM_NTASKS is set in the batch shell too.
-SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
-RANK_VARIABLES = ("PMIX_RANK", "PMI_RANK", "PMI_ID", "PALS_RANKID")
 ON_ALL_RANKS = "on_all_ranks"
-
-
-def mpi() -> Any:
-    """mpi4py's MPI module. Importing it loads and starts the MPI library."""
-    try:
-        from mpi4py import MPI
-    except (ImportError, RuntimeError) as error:
-        raise ValueError(
-            "started on several ranks, but mpi4py finds no MPI library: load your cluster's "
-            "MPI module, or install pytemper's mpich extra"
-        ) from error
-    return MPI
-
-
-def _launched() -> Any:
-    """The communicator of all ranks, or None if this is a lone process."""
-    sizes = [(name, os.environ[name]) for name in SIZE_VARIABLES if name in os.environ]
-    name, size = sizes[0] if sizes else ("", "")
-    ranked = any(variable in os.environ for variable in RANK_VARIABLES)
-    if "mpi4py.MPI" not in sys.modules and (size == "1" or not (size or ranked)):
-        return None
-    comm = mpi().COMM_WORLD
-    if size and size != "1" and comm.size == 1:
-        library = mpi().Get_library_version().splitlines()[0].split(",")[0]
-        raise ValueError(
-            f"the launcher started {size} ranks ({name}), but MPI sees 1: use the launcher that "
-            f"belongs to the library in use, {' '.join(library.split())}"
-        )
-    return comm
 
 
 class World:
@@ -63,7 +33,7 @@ class World:
     def of(cls, comm: Any = None) -> "World":
         """The ranks of an mpi4py communicator; by default all that a launcher started."""
         if comm is None:
-            comm = _launched()
+            comm = launched()
         elif not hasattr(comm, "Allreduce") or not comm:
             raise ValueError(f"comm must be an mpi4py communicator, not {comm!r}")
         return cls(comm if comm is not None and comm.size > 1 else None)
@@ -110,9 +80,9 @@ class World:
             value = work()
         except (ValueError, OSError) as error:
             failure = error
-        failures = [error for error in self.gather(failure) if error is not None]
-        if failures:
-            failure = failure or failures[0]
+        if self.anywhere(failure is not None):
+            first = next(error for error in self.gather(failure) if error is not None)
+            failure = failure or first
             setattr(failure, ON_ALL_RANKS, True)
             raise failure
         return value
@@ -122,6 +92,20 @@ class World:
         value: Any = self.together(work if self.rank == 0 else lambda: None)
         return self.share(value)
 
+    def agree(self, value: Any, what: str) -> None:
+        """Refuse to go on unless all ranks have an equal value."""
+        if self.anywhere(value != self.share(value)):
+            self.refuse(
+                f"the ranks were given different {what}: for a run of its own on each rank, "
+                "pass comm=MPI.COMM_SELF"
+            )
+
+    def refuse(self, cause: str) -> NoReturn:
+        """Raise for bad input that every rank has found."""
+        error = ValueError(cause)
+        setattr(error, ON_ALL_RANKS, True)
+        raise error
+
     def share(self, value: T) -> T:
         """Rank 0's value."""
         return value if self.size == 1 else self.comm.bcast(value)
@@ -129,6 +113,14 @@ class World:
     def gather(self, value: T) -> list[T]:
         """Every rank's value, on every rank."""
         return [value] if self.size == 1 else self.comm.allgather(value)
+
+    def anywhere(self, flag: bool) -> bool:
+        """Whether it is true on any rank."""
+        if self.size == 1:
+            return flag
+        count = np.array([flag], np.int64)
+        self.add(count)
+        return bool(count[0])
 
     def add(self, values: NDArray[Any]) -> None:
         """Sum an array of integers over the ranks, in place."""

@@ -45,6 +45,7 @@ class Result:
         self.sweeps: int = tree.get("sweep", 0)
         self.seed: int = self.job["seed"]
         self.samples: int = self.job["model"].get("samples", 1)
+        self.members: dict[str, Result] = {}  # the runs that it pools, by file
         self._method = METHODS[self.job["method"]["kind"]]
         self.is_search: bool = self._method.searches
         self.tuning: bool = self.sweeps < self.job["tune_sweeps"] and not self.is_search
@@ -96,7 +97,7 @@ class Result:
     def _by_sample(self, values: NDArray[Any], axis: int = 0) -> Any:
         """Only an ensemble has an axis for samples, which comes first."""
         values = np.moveaxis(values, axis, 0)
-        return values if self.samples > 1 else values[0]
+        return values if len(values) > 1 else values[0]
 
     @property
     def minima(self) -> Floats:
@@ -277,6 +278,11 @@ class Result:
             }
             for doubt in self.doubts
         ]
+        if self.members:
+            summary["pooled"] = {
+                file: {"seed": run.seed, "sweeps": run.sweeps, "finished": run.finished}
+                for file, run in self.members.items()
+            }
         return _plain(summary | self._more() | {"job": self.job, "machine": self.machine})
 
     def _more(self) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from pytemper.analysis.observables import Moments, System, Values
 from pytemper.kernels import compiled
 from pytemper.models import Density
 from pytemper.results.base import Result
-from pytemper.results.pooled import PooledResult
+from pytemper.results.chains import ChainsResult
 from pytemper.storage.tree import Tree
 
 BURN_IN = 0.1  # of the draws
@@ -23,7 +23,7 @@ LARGEST_R_HAT = 1.02
 FEWEST_EFFECTIVE_DRAWS = 200
 
 
-class DensityResult(PooledResult):
+class DensityResult(ChainsResult):
     """The energy is -log_prob; `best_energy` and `minima` include minus any log prior."""
 
     @property

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from pytemper.analysis import equilibration
 from pytemper.analysis.equilibration import Doubt
 from pytemper.analysis.errors import Floats
-from pytemper.analysis.observables import System
+from pytemper.analysis.measurements import Estimate
+from pytemper.analysis.observables import System, Values
 from pytemper.models import Lattice
 from pytemper.models.spins import decode
 from pytemper.results.base import Result
@@ -67,17 +68,24 @@ class LatticeResult(Result):
         It is counted over the last half to three quarters of the measurements.
         """
         self._estimate("q2", sample)
+        overlaps, density = self._overlap_densities()
+        if sample is not None or self.samples == 1:
+            return overlaps, density[:, sample or 0], np.full_like(density[:, 0], np.inf)
+        flat = density.swapaxes(1, 2).reshape(-1, self.samples)
+        average, bins = self._disorder_average({"p": flat})["p"], len(overlaps)
+        return overlaps, average.mean.reshape(-1, bins), average.error.reshape(-1, bins)
+
+    def _disorder_average(self, values: Values) -> dict[str, Estimate]:
+        return self.measurements.disorder_average(values)
+
+    def _overlap_densities(self) -> tuple[Floats, Floats]:
+        """The overlaps, and the [temperature, sample, overlap] densities."""
         counts = np.asarray(self._part("records")["histograms"]).sum(0)[self._order]
         sites, bins = self.system.sites, counts.shape[-1]
         edges = np.ceil(np.arange(bins + 1) * (sites + 1) / bins - 0.5)
         with np.errstate(all="ignore"):
             density = counts / counts.sum(-1, keepdims=True) / (2 * np.diff(edges) / sites)
-        overlaps = (edges[:-1] + edges[1:] - 1) / sites - 1
-        if sample is not None or self.samples == 1:
-            return overlaps, density[:, sample or 0], np.full_like(density[:, 0], np.inf)
-        flat = density.swapaxes(1, 2).reshape(-1, self.samples)
-        average = self.measurements.disorder_average({"p": flat})["p"]
-        return overlaps, average.mean.reshape(-1, bins), average.error.reshape(-1, bins)
+        return (edges[:-1] + edges[1:] - 1) / sites - 1, density
 
     def _doubts(self) -> Iterator[Doubt]:
         data = (self.measurements, self.estimates, self._traffic("trips"), self.model)

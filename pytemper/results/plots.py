@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from pytemper.analysis import equilibration
 from pytemper.analysis.scaling import CROSSING
 from pytemper.results import DensityResult, LatticeResult, Result, Study, density_plots, report
-from pytemper.results.pooled import CostResult
+from pytemper.results.chains import CostResult
 from pytemper.results.tour import TourResult
 
 Runs = dict[str, Result]
@@ -27,13 +27,8 @@ LABELS = {
 }
 
 
-def save(files: dict[str, Result | Study], picture: Path) -> None:
-    runs = {}
-    for file, found in files.items():
-        for name, result in report.runs_of(found).items():
-            own = name if isinstance(found, Study) else report.algorithm(result)
-            runs[f"{file}: {own}" if len(files) > 1 else own] = result
-    drawn = figure(runs)
+def save(found: Result | Study, picture: Path) -> None:
+    drawn = figure(found.runs if isinstance(found, Study) else {report.algorithm(found): found})
     if picture.suffix[1:].lower() not in drawn.canvas.get_supported_filetypes():
         raise ValueError(f"cannot draw {picture}: its name must end in .png, .pdf or .svg")
     try:
@@ -129,7 +124,7 @@ def _trace(axes: Any, label: str, result: Result, colour: str) -> Any:
 
 def _lowest_so_far(axes: Any, label: str, result: Result, colour: str) -> Any:
     """Of the first sample, from the trace and the quenches; the axis shows the last of the fall."""
-    minima = result.minima if result.samples == 1 else result.minima[0]
+    minima = np.atleast_2d(result.minima)[0]
     sweeps = np.concatenate([result.trace["sweep"], result.minima_sweeps, [result.sweeps]])
     energies = np.concatenate([result.trace["energy"], minima, np.ravel(result.best_energy)[:1]])
     order = np.argsort(sweeps, kind="stable")

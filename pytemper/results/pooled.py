@@ -1,128 +1,172 @@
-"""Results of independent chains."""
+"""Runs that differ only in their seeds, as one result."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pytemper.analysis import chains, equilibration
 from pytemper.analysis.equilibration import Doubt
 from pytemper.analysis.errors import Floats
-from pytemper.analysis.measurements import Estimate
+from pytemper.analysis.interpolation import interpolated
+from pytemper.analysis.measurements import Estimate, disorder_average
+from pytemper.analysis.observables import Values
 from pytemper.results.base import Result
-from pytemper.storage.tree import Tree
+from pytemper.results.chains import ChainsResult
+from pytemper.results.lattice import LatticeResult
 
 
-class PooledResult(Result):
-    """Each chain tunes its own ladder. `temperatures` are the first chain's, and a mean pools the
-    chains that have that very temperature, as all have the coldest.
+def family(result: Result) -> str:
+    """What the runs that can be pooled have in common."""
+    return json.dumps(result.job | {"seed": 0, "model": result.job["model"] | {"seed": 0}})
+
+
+def pool(runs: dict[str, Any]) -> Result:
+    """One result for the runs of a `family`, by file. Those still tuning are left out."""
+    seen: dict[tuple[int, int], str] = {}
+    for file, run in runs.items():
+        if (twin := seen.setdefault((run.seed, _disorder(run)), file)) != file:
+            raise ValueError(f"{twin} and {file} have the same seeds, and so hold the same run")
+    ready = [run for run in runs.values() if run.started and not run.tuning]
+    pooled: Result = ready[0] if ready else next(iter(runs.values()))
+    if len(runs) > 1:
+        many = _chains_of if isinstance(pooled, ChainsResult) else PooledSpins
+        pooled = many(ready) if len(ready) > 1 else type(pooled)(pooled._tree)
+        pooled.finished, pooled.members = all(run.finished for run in runs.values()), runs
+    return pooled
+
+
+def _disorder(run: Result) -> int:
+    """The seed of the model, where it matters."""
+    seed = run.job["model"].get("seed", 0)
+    return seed if seed and isinstance(run, LatticeResult) and run.model.samples_differ else 0
+
+
+def _chains_of(runs: list[Any]) -> Result:
+    chains = [chain._tree for run in runs for chain in run._chains]
+    job = json.dumps(runs[0].job | {"chains": len(chains)})
+    numbered = {str(index): chain for index, chain in enumerate(chains)}
+    return type(runs[0])(runs[0]._tree | {"job": job, "chains": numbered})
+
+
+class PooledSpins(LatticeResult):
+    """Runs of one model seed measure the same samples again; other model seeds add samples.
+
+    Each run tunes its own ladder, so values are interpolated to the first run's. That run also
+    stands for all in what belongs to one run: the model, trace, minima, flow and final states.
     """
 
-    def _named(self, model: str) -> str:
-        count = self.job["chains"]
-        return f"{model}, {count} chain{'s' * (count > 1)}"
+    def __init__(self, runs: list[Any]) -> None:
+        super().__init__(runs[0]._tree)
+        self._first, self._runs = runs[0], runs
+        groups: dict[int, list[Any]] = {}
+        for run in runs:
+            groups.setdefault(_disorder(run), []).append(run)
+        self._groups = list(groups.values())
+        self._each, self.samples = self.samples, self.samples * len(groups)
+
+    @property
+    def model(self) -> Any:
+        return self._first.model
+
+    @property
+    def _shape(self) -> list[int]:
+        return self._first._shape
+
+    @property
+    def model_name(self) -> str:
+        return (
+            super().model_name if self.job["model"]["kind"] == "lattice" else self._first.model_name
+        )
+
+    # States
+
+    def _energies(self, group: list[Any]) -> Floats:
+        return np.array([np.atleast_1d(run.best_energy) for run in group])
+
+    @property
+    def best_energy(self) -> Any:
+        energies = np.concatenate([self._energies(group).min(0) for group in self._groups])
+        return energies if self.samples > 1 else float(energies[0])
 
     @cached_property
-    def _chains(self) -> list[Result]:
-        trees = self._tree.get("chains", {})
-        return [Result(trees[str(i)] | {"job": self._tree["job"]}) for i in range(len(trees))]
-
-    @property
-    def _spaces(self) -> list[Tree]:
-        return [chain._part("space") for chain in self._chains]
-
-    @property
-    def evaluations(self) -> int:
-        return sum(space["evaluations"] for space in self._spaces)
-
-    @property
-    def _labels(self) -> dict[str, str]:
-        """The public name of each of a chain's observables."""
-        return {name: name for name in ("energy", "specific_heat", "free_energy")}
-
-    def _by_chain(self, key: str) -> Floats:
-        """[(mean, error), chain, level], NaN where a chain has none."""
-        found = np.full((2, len(self._chains), len(self.temperatures)), np.nan)
-        for i, chain in enumerate(self._chains):
-            _, ours, theirs = np.intersect1d(self.temperatures, chain.temperatures, False, True)
-            if key != "free_energy" or chain.temperatures[-1] == self.temperatures[-1]:
-                found[:, i, ours] = chain.mean(key)[theirs], chain.error(key)[theirs]
-        return found
-
-    @cached_property
-    def estimates(self) -> dict[str, Estimate]:
-        if "records" not in self._lead:
-            return {}
-        keys = filter(self._chains[0].estimates.__contains__, self._labels)
-        return {self._labels[key]: chains.pooled(*self._by_chain(key)) for key in keys}
+    def best_state(self) -> NDArray[np.int8]:
+        states = [
+            group[winner].best_state.reshape(-1, *self._shape)[sample]
+            for group in self._groups
+            for sample, winner in enumerate(self._energies(group).argmin(0))
+        ]
+        return np.array(states) if self.samples > 1 else states[0]
 
     @property
     def sample_round_trips(self) -> NDArray[np.int64]:
-        return np.array([sum(chain.round_trips for chain in self._chains)])
+        return np.hstack([sum(run.sample_round_trips for run in group) for group in self._groups])
 
-    def _blame(self, check: str, message: str, failed: Any, names: Any) -> Iterator[Doubt]:
-        if culprits := [str(name) for name, bad in zip(names, failed, strict=True) if bad]:
-            more = ", ..." if len(culprits) > 8 else ""
-            yield Doubt(check, f"{message} {', '.join(culprits[:8])}{more}", self.temperatures > 0)
+    # Averages
 
-    def _slow_chains(self) -> Iterator[Doubt]:
-        if len(self.acceptance):
-            fewest = equilibration.FEWEST_ROUND_TRIPS
-            slow = [chain.round_trips < fewest for chain in self._chains]
-            message = f"fewer than {fewest} round trips were made in chain"
-            yield from self._blame("round_trips", message, slow, range(len(slow)))
+    def _joined(self, values_of: Callable[[Any], Floats], points: int = 4) -> Floats:
+        """[level, unit, ...] values. A unit is a sample or, if there is just one, a run."""
 
+        def placed(run: Any) -> Floats:
+            return interpolated(run.temperatures, values_of(run), self.temperatures, points)
 
-class CostResult(PooledResult):
-    """Of a model that measures only its energy, which is the whole cost of a state."""
+        groups = self._groups if self.samples > 1 else [[run] for run in self._runs]
+        return np.concatenate([sum(map(placed, group)) / len(group) for group in groups], 1)
 
-    @property
-    def _best_space(self) -> Tree:
-        self._part("space")
-        return min(self._spaces, key=lambda space: space["best_energy"])
+    @cached_property
+    def _thermal(self) -> dict[Any, Values]:
+        return {run: run._counted().by_sample() for run in self._runs}
 
-    @property
-    def best_energy(self) -> float:
-        return float(self._best_space["best_energy"])
+    def _values(self, points: int) -> Values:
+        return {
+            name: self._joined(lambda run, name=name: self._thermal[run][name], points)  # type: ignore[misc]
+            for name in self._thermal[self._first]
+        }
 
-    @property
-    def final_states(self) -> NDArray[Any]:
-        """[walker, ...]: chain after chain, each from its coldest rung up."""
-        self._part("walkers")
-        states = (np.asarray(chain._part("walkers")["states"]) for chain in self._chains)
-        return np.concatenate([rung for each in states for rung in each.swapaxes(0, 1)])
+    def _disorder_average(self, values: Values) -> dict[str, Estimate]:
+        units = np.arange(next(iter(values.values())).shape[1])
+        words = units[units % self._each % self.measurements.samples_per_word == 0]
+        return disorder_average(values, words, self.system)
 
-    @property
-    def minima(self) -> Floats:
-        """The energies of all chains' quenches, in the order of `minima_sweeps`."""
-        return self._minima[1]
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        """An error is at least that of the runs' own, and includes the interpolation's."""
+        if not self._first.estimates:
+            return {}
+        fine, rough = (self._disorder_average(self._values(points)) for points in (4, 3))
+        estimates, at = {}, self.temperatures
+        for name in self._first.estimates:
+            own = [np.interp(at, run.temperatures, run.error(name)) for run in self._runs]
+            error = np.maximum(fine[name].error, np.sqrt(np.square(own).sum(0)) / len(own))
+            error = np.hypot(error, np.nan_to_num(fine[name].mean - rough[name].mean))
+            estimates[name] = replace(fine[name], error=error)
+        return estimates
 
-    @property
-    def minima_sweeps(self) -> NDArray[np.int64]:
-        return self._minima[0].astype(np.int64)
+    def by_sample(self) -> dict[str, Floats]:
+        if self.samples == 1:
+            return super().by_sample()
+        return {name: values for name, values in self._values(4).items() if name in self.estimates}
 
-    @property
-    def _minima(self) -> Floats:
-        self._part("minima")
-        found = np.hstack([[chain.minima_sweeps, chain.minima] for chain in self._chains])
-        return found[:, found[0].argsort(kind="stable")]
+    def _overlap_densities(self) -> tuple[Floats, Floats]:
+        densities = self._joined(lambda run: run._overlap_densities()[1])
+        pooled = densities if self.samples > 1 else densities.mean(1, keepdims=True)
+        return self._first._overlap_densities()[0], pooled
+
+    def _counted(self, sample: int | None = None) -> NoReturn:
+        raise ValueError("pooled runs share no bins: use by_sample(), or ask one of members")
 
     def _doubts(self) -> Iterator[Doubt]:
-        energy, (means, errors) = self.estimates["energy"], self._by_chain("energy")
-        yield Doubt("measurements", "too few measurements to judge", ~np.isfinite(energy.error))
-        brief = self._chains[0].estimates["energy"].independent
-        message = "the run is too few autocorrelation times long for its error bars"
-        yield Doubt("autocorrelation", message, brief < equilibration.FEWEST_INDEPENDENT_BINS)
-        # A chain that met no rare state has too small an error, so the largest stands for all.
-        allowed = equilibration.SIGMAS * np.fmax.reduce(errors) + 1e-12 * np.abs(energy.mean)
-        apart = (np.abs(means - energy.mean) > allowed).any(0)
-        yield Doubt("chains", "the chains disagree in energy", apart)
-        if not len(self.acceptance):
-            message = "plain sweeps this cold may be trapped; use parallel tempering"
-            yield Doubt("trapped", message, self.temperatures < self._part("space")["cold"])
-        yield from self._slow_chains()
-
-    def _more(self) -> dict[str, Any]:
-        return {"evaluations": self.evaluations}
+        found: dict[str, list[tuple[Doubt, Any]]] = {}
+        for run in self._runs:
+            for doubt in run.doubts:
+                levels = np.interp(self.temperatures, run.temperatures, doubt.levels) > 0
+                found.setdefault(doubt.check, []).append((replace(doubt, levels=levels), run))
+        files = {run: file for file, run in self.members.items()}
+        for check, cases in found.items():
+            first, run = cases[0]
+            others = f" and {len(cases) - 1} more" if len(cases) > 1 else ""
+            levels = np.any([doubt.levels for doubt, _ in cases], 0)
+            yield Doubt(check, f"in {files[run]}{others}, {first.message}", levels)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pytemper.models.problem import unpack
-from pytemper.results.pooled import CostResult
+from pytemper.results.chains import CostResult
 
 
 class ProblemResult(CostResult):

@@ -10,7 +10,7 @@ import numpy as np
 
 from pytemper.analysis.equilibration import Doubt
 from pytemper.results import DensityResult, LatticeResult, Result, Study
-from pytemper.results.pooled import CostResult
+from pytemper.results.chains import CostResult
 
 TABLES = ("observables", "samples", "overlaps", "crossings", "draws")
 HEADINGS = {
@@ -131,9 +131,17 @@ def _density_lines(result: DensityResult) -> Iterator[str]:
     yield from _aligned([list(columns), *zip(*columns.values(), strict=True)], left=1)
 
 
+def _seeds(result: Result) -> str:
+    if not result.members:
+        return f"seed {result.seed}"
+    unready = [file for file, run in result.members.items() if run.tuning or not run.started]
+    without = f", without {_some(unready)} (not yet measuring)" if unready else ""
+    return f"pooled over {len(result.members)} files{without}"
+
+
 def _run_lines(result: Result) -> Iterator[str]:
     job = result.job
-    yield f"{result.model_name}; {algorithm(result)}, seed {result.seed}"
+    yield f"{result.model_name}; {algorithm(result)}, {_seeds(result)}"
     planned = f" of {job['sweeps']:,}" if job["sweeps"] and not result.finished else ""
     tuning = f" ({job['tune_sweeps']:,} to tune)" if job["tune_sweeps"] else ""
     yield f"{result.sweeps:,}{planned} sweeps{tuning}; {_verdict(result)}"

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytemper.models import Tour
-from pytemper.results.pooled import CostResult
+from pytemper.results.chains import CostResult
 
 
 class TourResult(CostResult):

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -36,6 +36,7 @@ class Density(IndependentModel):
 
     kind: ClassVar[str] = "density"
     quenches: ClassVar[bool] = False
+    scouts: ClassVar[bool] = True
     swap_every: ClassVar[int] = 1
     samples = 1
 
@@ -145,7 +146,7 @@ class Density(IndependentModel):
     def adapts(self) -> bool:
         return self.step is None
 
-    @property
+    @cached_property
     def is_compiled(self) -> bool:
         return targets.compiled_target(self.log_prob) is not None
 

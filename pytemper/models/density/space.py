@@ -55,6 +55,9 @@ class DensitySpace(Space):
     def __init__(self, density: "Density", chain: Chain) -> None:
         self.density, self.chain, dim = density, chain, density.dim
         likelihood = targets.shared_out(self._target(density.log_prob, "log_prob"), chain.world)
+        self._journalled = compiled.Interpreted(
+            functools.partial(chain.journal.evaluate, likelihood)
+        )
         self._prior = density.log_prior and self._target(density.log_prior, "log_prior")
         arrays = (*density.limits, density.period_array)
         self.landscape = compiled.Landscape(likelihood, self._prior, *arrays, self._refuse)
@@ -95,9 +98,18 @@ class DensitySpace(Space):
         return self.latest.get() if self.latest else self._start
 
     def evaluate(self, points: Floats) -> Floats:
-        """[(log prior, energy), point], in batches that a user's function has memory for."""
-        size = max(self.density.batch, 256)
-        parts = [self.landscape(points[i : i + size]) for i in range(0, len(points), size)]
+        """[(log prior, energy), point], in batches that a user's function has memory for.
+
+        The job may stop after any batch, and so those of a plain function are short.
+        """
+        density, landscape = self.density, self.landscape
+        quick = density.vectorized or density.is_compiled
+        size = max(density.batch, 256) if quick else 16 * self.chain.world.size
+        plain, landscape.likelihood = landscape.likelihood, self._journalled
+        try:
+            parts = [landscape(points[i : i + size]) for i in range(0, len(points), size)]
+        finally:
+            landscape.likelihood = plain
         return np.concatenate(parts, 1)
 
     def height(self, points: Floats) -> Floats:
@@ -286,7 +298,7 @@ class DensitySpace(Space):
         """Refuse a function that does not give stored points their stored values."""
         best = np.asarray(self.landscape.best)
         before = self.spent, best.copy()
-        found = self.evaluate(np.vstack([points[:, :-2], best[1:]]))
+        found = self.landscape(np.vstack([points[:, :-2], best[1:]]))
         now = np.append(found[:, :-1].T, found[1, -1] - found[0, -1])
         self.landscape.evaluations, best[:] = before
         stored = np.append(points[:, -2:], best[0])

@@ -1,0 +1,54 @@
+"""A way to stop in the middle of a search for modes, which cannot be checkpointed half done.
+
+The run is checkpointed as it stood before the search, with the function's values since. When it
+resumes, the search takes the same course, and gets that far without calling the function.
+"""
+
+import hashlib
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytemper.storage.tree import Tree
+
+Values = NDArray[np.float64]
+
+
+class Interrupted(Exception):
+    """The job must stop, and the present search is given up."""
+
+
+class Journal:
+    """A function's values, by the digest of each batch of points. `overdue()` ends the search."""
+
+    def __init__(self, overdue: Callable[[], bool], saved: Tree | None) -> None:
+        self._overdue, self._unchecked = overdue, bool(saved)
+        self._values: dict[int, Values] = {}
+        if saved:
+            batches = np.split(np.asarray(saved["values"]), np.asarray(saved["ends"]))
+            self._values = dict(zip(np.asarray(saved["keys"]).tolist(), batches, strict=False))
+
+    def evaluate(self, function: Callable[[Values], Values], points: Values) -> Values:
+        key = int.from_bytes(hashlib.sha256(points.data).digest()[:8])
+        if key in self._values and self._unchecked:
+            self._unchecked = False
+            if not np.array_equal(function(points), self._values[key]):
+                self.clear()  # they are another function's
+        if key not in self._values:
+            self._values[key] = function(points)
+            if self._overdue():
+                raise Interrupted
+        return self._values[key]
+
+    def clear(self) -> None:
+        self._values.clear()
+
+    def save(self) -> Tree:
+        if not self._values:
+            return {}
+        return {
+            "keys": np.array(list(self._values), np.uint64),
+            "ends": np.cumsum([len(values) for values in self._values.values()]),
+            "values": np.concatenate(list(self._values.values())),
+        }

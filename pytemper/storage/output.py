@@ -1,0 +1,135 @@
+"""Writing the result file.
+
+A file is never changed in place. A new one is written beside it and renamed over it, so a kill
+leaves the old one, and a reader keeps the version that it opened.
+"""
+
+import contextlib
+import glob
+import os
+import secrets
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import h5py
+import numpy as np
+
+from pytemper.storage.file import FORMAT_VERSION, HEADER_BYTES, Snapshot, header_for, reason
+from pytemper.storage.lock import Lock
+from pytemper.storage.tree import Shards, Tree
+
+
+def _write(group: Any, tree: Tree) -> None:
+    for name, leaf in tree.items():
+        if isinstance(leaf, dict):
+            _write(group.create_group(name), leaf)
+        elif isinstance(leaf, Shards):
+            dataset = group.create_dataset(name, leaf.shape, leaf.dtype)
+            for index, piece in leaf.pieces:
+                dataset[index] = piece
+        elif isinstance(leaf, np.ndarray):
+            group.create_dataset(name, data=leaf)
+        else:
+            group.attrs[name] = leaf
+
+
+class _Patient:
+    """A stream that keeps its first write error for later.
+
+    HDF5 cannot close a file whose writes fail, and may then crash the process at exit.
+    """
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self._stream = stream
+        self.error: OSError | None = None
+
+    def __getattr__(self, name: str) -> Any:
+        def call(*arguments: Any) -> Any:
+            try:
+                return getattr(self._stream, name)(*arguments)
+            except OSError as error:
+                self.error = self.error or error
+                return 0
+
+        return call
+
+
+class Output:
+    """The file that a job writes, until it is closed. `last` is its latest version, if any."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path.resolve()
+        if self.path.exists() and not self.path.is_file():
+            raise ValueError(f"cannot write {path}: it is not a regular file")
+        self._lock = Lock(self.path)
+        try:
+            # An empty file holds nobody's job: mktemp makes them.
+            self.last = Snapshot(path).verify() if self._header() else None
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        self._lock.release()
+
+    def _header(self) -> bytes:
+        return Snapshot(self.path).header if self.path.exists() else b""
+
+    def _draft_name(self, token: str) -> Path:
+        return self.path.with_name(f".{self.path.name}.{token}.tmp")
+
+    def tidy(self) -> None:
+        """Remove the drafts that killed runs left."""
+        for draft in self.path.parent.glob(f".{glob.escape(self.path.name)}.{'[0-9a-f]' * 8}.tmp"):
+            with contextlib.suppress(OSError):
+                draft.unlink()
+
+    def write(self, runs: dict[str, Tree | None]) -> None:
+        """Replace the file with one of these runs; a None is kept as it stands."""
+        with self._draft() as file:
+            file.attrs.update(format="pytemper", format_version=FORMAT_VERSION)
+            group = file.create_group("runs", track_order=True)
+            for name, tree in runs.items():
+                if tree is not None:
+                    _write(group.create_group(name), tree)
+                elif self.last is not None:
+                    with self.last.open() as old:
+                        old.copy(old["runs"][name], group, name)
+
+    @contextlib.contextmanager
+    def _draft(self) -> Iterator[Any]:
+        draft = self._draft_name(secrets.token_hex(4))
+        try:
+            with draft.open("x+b") as stream:
+                if self.path.exists():
+                    os.fchmod(stream.fileno(), stat.S_IMODE(self.path.stat().st_mode))
+                patient = _Patient(stream)
+                try:
+                    with h5py.File(patient, "w", libver="v110", userblock_size=HEADER_BYTES) as f:
+                        yield f
+                finally:
+                    if patient.error:
+                        raise patient.error
+                header = header_for(stream)
+                stream.seek(0)
+                stream.write(header)
+                stream.flush()
+                os.fsync(stream.fileno())
+            self._commit(draft)
+        except OSError as error:
+            raise OSError(f"cannot write {self.path}: {reason(error)}") from None
+        finally:
+            with contextlib.suppress(OSError):
+                draft.unlink()
+
+    def _commit(self, draft: Path) -> None:
+        """Where there are no locks, a second run may have replaced the file or tidied the draft."""
+        with contextlib.suppress(ValueError, FileNotFoundError):
+            written = Snapshot(draft)
+            if self._header() in (b"", self.last and self.last.header):
+                draft.replace(self.path)
+                self.last = written
+                return
+        raise OSError("another process has written it since this one last did")

@@ -1,0 +1,144 @@
+"""Files that differ only in their seeds."""
+
+import csv
+import io
+import json
+import shutil
+
+import cases
+import exact
+import numpy as np
+import pytest
+from harness import SIGMAS, assert_agrees
+
+import pytemper as pt
+from pytemper.analysis.interpolation import interpolated
+from pytemper.cli import main
+
+LADDER = pt.ParallelTempering(0.9, 3, levels=9)
+
+
+@pytest.fixture
+def files(tmp_path):
+    def make(models, method=LADDER, sweeps=20_000, name="run"):
+        paths = [tmp_path / f"{name}.{seed}.h5" for seed in range(len(models))]
+        for seed, (model, path) in enumerate(zip(models, paths, strict=True)):
+            pt.run(model, method, sweeps, seed, path)
+        return paths
+
+    return make
+
+
+def pytemper(capsys, *words):
+    assert main(list(map(str, words))) == 0
+    return capsys.readouterr().out
+
+
+def test_runs_of_one_sample_give_its_exact_values_more_precisely(files):
+    model = pt.Lattice((4, 3), "gaussian")
+    pooled = pt.load(files([model] * 16))
+    first, *others = pooled.members.values()
+    assert not any(np.array_equal(run.temperatures, first.temperatures) for run in others)
+    assert_agrees(pooled, exact.disorder_average(model, pooled.temperatures, paired=True))
+    assert 2.5 < np.median(first.error("q2") / pooled.error("q2")) < 4.5
+    assert pooled.best_energy == pytest.approx(model.energy(pooled.best_state))
+    assert pooled.round_trips == sum(run.round_trips for run in pooled.members.values())
+    assert pooled.equilibrated
+
+
+@pytest.mark.parametrize(("count", "samples"), [(24, 1), (3, 20)])
+def test_other_model_seeds_add_samples(files, count, samples):
+    models = [pt.Lattice((4, 3), "gaussian", samples=samples, seed=seed) for seed in range(count)]
+    pooled = pt.load(files(models))
+    first = next(iter(pooled.members.values()))
+    each = [exact.Enumeration(model, sample) for model in models for sample in range(samples)]
+    values = [one.observables(pooled.temperatures, paired=True) for one in each]
+    assert pooled.best_energy == pytest.approx([one.energies.min() for one in each])
+    assert models[-1].energy(pooled.best_state[-1], samples - 1) == pytest.approx(
+        pooled.best_energy[-1]
+    )
+    for name in ("energy", "q2"):
+        truth = np.array([value[name] for value in values])
+        scatter = truth.std(0, ddof=1) / len(truth) ** 0.5
+        thermal = np.mean([first.error(name, sample) for sample in range(samples)], 0)
+        words = count * min(samples, 8)
+        assert np.all(np.abs(pooled.mean(name) - truth.mean(0)) < SIGMAS * thermal / words**0.5)
+        assert np.all(np.abs(np.log(pooled.error(name) / scatter)) < 0.4)
+        assert np.abs(pooled.by_sample()[name] - truth.T).max() < 0.05
+    assert pooled.mean("u4") == pytest.approx(pooled.mean("q4") / pooled.mean("q2") ** 2)
+    q, density, _ = pooled.overlap_distribution()
+    assert density @ q**2 / density.sum(1) == pytest.approx(pooled.mean("q2"), abs=0.01)
+
+
+def test_the_same_samples_twice_do_not_halve_the_error_of_the_disorder(files):
+    pooled = pt.load(files([pt.Lattice((4, 4), samples=64)] * 4, sweeps=5000))
+    first = next(iter(pooled.members.values()))
+    assert pooled.samples == 64
+    assert pooled.error("energy")[0] == pytest.approx(first.error("energy")[0], rel=0.1)
+
+
+def test_the_chains_of_a_density_join(files):
+    paths = files([pt.Density("mixture", start=[0, 0])] * 3, None, 2000)
+    pooled = pt.load(paths)
+    assert np.array_equal(pooled.draws, np.concatenate([pt.load(path).draws for path in paths]))
+    assert abs(pooled.log_z) < SIGMAS * pooled.log_z_error + 1e-9
+    assert pooled.evaluations == sum(pt.load(path).evaluations for path in paths)
+
+
+@pytest.mark.parametrize(
+    "model", [pt.Lattice((30, 30)), cases.GRAPH, cases.TOUR], ids=lambda model: model.kind
+)
+def test_searches_give_their_best(files, model, capsys, tmp_path):
+    paths = files([model] * 4, pt.Annealing(), 20)
+    best = min(map(pt.load, paths), key=lambda run: run.best_energy)
+    assert pt.load(paths).best_energy == best.best_energy
+    assert np.array_equal(pt.load(paths).best_state, best.best_state)
+    assert "pooled over 4 files" in pytemper(capsys, "report", *paths)
+    pytemper(capsys, "plot", *paths, "-o", tmp_path / "best.png")
+
+
+def test_report_and_plot_pool_each_size_and_cross_them(files, capsys, tmp_path):
+    paths = []
+    for side in (3, 4):
+        models = [pt.Lattice((side,) * 3, samples=32, seed=seed) for seed in (1, 2)]
+        paths += files(models, sweeps=3000, name=f"L{side}")
+    summary = json.loads(pytemper(capsys, "report", *paths, "--json"))
+    assert [len(run["best_energy"]) for run in summary["runs"].values()] == [64, 64]
+    assert [crossing["sizes"] for crossing in summary["crossings"]] == [[3, 4]] * 2
+    assert pytemper(capsys, "report", *paths).count("64 samples; parallel tempering, pooled") == 2
+    rows = csv.DictReader(io.StringIO(pytemper(capsys, "report", *paths, "--csv", "samples")))
+    assert len(list(rows)) == 2 * 64 * 9
+    pytemper(capsys, "plot", *paths, "-o", tmp_path / "both.png")
+    assert (tmp_path / "both.png").stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("ready", [0, 1, 2])
+def test_a_run_that_is_still_tuning_is_named_and_left_out(files, ready, tmp_path, capsys):
+    model = pt.Lattice((4, 4))
+    paths, late = files([model] * ready), [tmp_path / "late.h5", tmp_path / "later.h5"]
+    for seed, path in enumerate(late, 98):
+        pt.run(model, LADDER, 20_000, seed, path, time_limit=0)
+    pooled = pt.load([*late, *paths])
+    assert not pooled.finished
+    assert f"without {late[0]}" in pytemper(capsys, "report", *late, *paths)
+    assert not ready or np.array_equal(pooled.mean("energy"), pt.load(paths).mean("energy"))
+
+
+def test_a_doubt_about_one_file_names_it(files):
+    paths = files([pt.Lattice((24, 24))] * 2, pt.ParallelTempering(0.3, 2), 300)
+    assert any(f"in {paths[0]} and 1 more, " in doubt.message for doubt in pt.load(paths).doubts)
+
+
+def test_a_copy_does_not_count_twice(files, tmp_path):
+    (path,) = files([pt.Lattice((4, 4))], sweeps=100)
+    shutil.copy(path, tmp_path / "copy.h5")
+    with pytest.raises(ValueError, match="have the same seeds"):
+        pt.load([path, tmp_path / "copy.h5"])
+
+
+@pytest.mark.parametrize("points", [1, 2, 3, 4])
+def test_interpolation_is_exact_for_polynomials(points):
+    rng = np.random.default_rng(points)
+    levels, at = np.sort(rng.random(7)), rng.random(20)
+    curve = np.polynomial.Polynomial(rng.normal(size=points))
+    assert interpolated(levels, curve(levels), at, points) == pytest.approx(curve(at))
