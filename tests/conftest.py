@@ -1,13 +1,21 @@
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail the tests that would be skipped")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item, call):
     """A failure on one rank ends all of them, which would otherwise wait for it for ever."""
     report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome, report.longrepr = "failed", f"--no-skips: {report.longrepr[-1]}"
     mpi = sys.modules.get("mpi4py.MPI")
     if report.failed and mpi and mpi.COMM_WORLD.size > 1:
         print(
@@ -23,3 +31,18 @@ def pytest_ignore_collect(collection_path, config):
     if collection_path.name == "on_ranks" and not config.getoption("--with-mpi"):
         return True
     return None
+
+
+@pytest.fixture
+def mpi():
+    from mpi4py import MPI
+
+    return MPI
+
+
+@pytest.fixture
+def shared(mpi):
+    """An output that is the same on all ranks."""
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(mpi.COMM_WORLD.bcast(folder), "run.h5")
+        mpi.COMM_WORLD.Barrier()

@@ -1,28 +1,78 @@
 """Everything that needs a launcher."""
 
+import importlib.metadata
 import json
 import re
+import shutil
+import sys
+from pathlib import Path
 
 import cases
 import pytest
-from harness import TESTS, launch
+from harness import TESTS, launch, needs_open_mpi, on_both_libraries
 
 from pytemper.parallel.teams import Layout
 from pytemper.parallel.torus import choose_grid
 
 
-@pytest.mark.parametrize("ranks", [2, 3, 4, 6, 16])
-def test_the_multi_rank_tests_pass(ranks):
-    options = "-q", "-x", "--with-mpi", "-p", "no:cacheprovider", "--capture=sys"
-    done = launch("-m", "pytest", *options, TESTS / "on_ranks", ranks=ranks, cwd=TESTS.parent)
+def pytest_on(ranks, library, *paths, **variables):
+    options = "-q", "-x", "--with-mpi", "--no-skips", "-p", "no:cacheprovider", "--capture=sys"
+    where = {"ranks": ranks, "library": library, "cwd": TESTS.parent}
+    return launch("-m", "pytest", *options, *paths, **where, **variables, PYTEST_ADDOPTS="")
+
+
+def assert_all_passed(done, ranks, fewest):
     assert done.returncode == 0, done.stdout + done.stderr
     passed = [int(count) for count in re.findall(r"(\d+) passed", done.stdout)]
     assert len(passed) == ranks
-    assert min(passed) > len(cases.CASES)
-    assert "skipped" not in done.stdout
+    assert min(passed) >= fewest
 
 
-def test_an_error_on_one_rank_ends_all():
+@pytest.mark.parametrize(
+    ("library", "ranks"),
+    [
+        *(("default", ranks) for ranks in (16, 6, 4, 3, 2)),
+        *(pytest.param("openmpi", ranks, marks=needs_open_mpi) for ranks in (4, 3)),
+        *(pytest.param("openmpi", n, marks=pytest.mark.validation) for n in (16, 6, 2)),
+    ],
+)
+def test_any_rank_count(library, ranks):
+    done = pytest_on(ranks, library, TESTS / "on_ranks/test_any_rank_count.py")
+    assert_all_passed(done, ranks, len(cases.CASES))
+
+
+@on_both_libraries
+def test_faults_of_the_file(library):
+    assert_all_passed(pytest_on(2, library, TESTS / "on_ranks/test_file_faults.py"), 2, 12)
+
+
+@pytest.mark.parametrize(
+    ("library", "name"),
+    [("default", "MPICH"), pytest.param("openmpi", "Open MPI", marks=needs_open_mpi)],
+)
+def test_which_library_runs(library, name):
+    """Without the mpich extra the default is the system's, whichever that is."""
+    script = "from mpi4py import MPI; print(MPI.get_vendor()[0] * MPI.COMM_WORLD.size)"
+    if library == "default" and not list(importlib.metadata.distributions(name="mpich")):
+        pytest.skip("needs the mpich extra")
+    assert launch("-c", script, ranks=2, library=library).stdout.count(name * 2) == 2
+
+
+@on_both_libraries
+@pytest.mark.parametrize("fault", ["assert False", "pytest.skip('no')"])
+def test_a_failure_or_a_skip_on_one_rank_fails_the_tests(library, fault, tmp_path):
+    shutil.copy(TESTS / "conftest.py", tmp_path)
+    (tmp_path / "test_it.py").write_text(
+        "import pytest\n"
+        f"def test(mpi):\n if mpi.COMM_WORLD.rank: {fault}\n mpi.COMM_WORLD.Barrier()"
+    )
+    done = pytest_on(2, library, tmp_path, timeout=60)
+    assert done.returncode == 1
+    assert "rank 1:" in done.stderr
+
+
+@on_both_libraries
+def test_an_error_on_one_rank_ends_all(library):
     script = """
 import pytemper as pt
 from mpi4py import MPI
@@ -31,25 +81,31 @@ if MPI.COMM_WORLD.rank == 1:
     Sampler.advance = lambda *_: 1 / 0
 pt.run(pt.Lattice((128, 128)), pt.Metropolis(), sweeps=100)
 """
-    done = launch("-c", script, ranks=2, timeout=60)
+    done = launch("-c", script, ranks=2, library=library, timeout=60)
     assert done.returncode == 1
     assert "rank 1 failed" in done.stderr
     assert "ZeroDivisionError" in done.stderr
 
 
-def test_bad_input_gets_one_message_from_all_ranks(tmp_path):
+@on_both_libraries
+def test_bad_input_gets_one_message_from_all_ranks(library, tmp_path):
     (tmp_path / "job.toml").write_text('sweps = 5\n[model]\nkind = "lattice"\nshape = [4]')
-    done = launch("-m", "pytemper", "run", "job.toml", ranks=3, cwd=tmp_path)
+    done = launch("-m", "pytemper", "run", "job.toml", ranks=3, library=library, cwd=tmp_path)
     assert done.returncode == 2
     assert done.stderr.count("unknown key sweps: did you mean 'sweeps'?") == 1
     assert "Traceback" not in done.stderr
 
 
-def test_a_launcher_of_another_library_is_named():
-    """Such a launcher sets its own variables, and the library then starts a single rank."""
-    done = launch("-m", "pytemper", "report", "none.h5", MV2_COMM_WORLD_SIZE="4")
+@needs_open_mpi
+@pytest.mark.parametrize(("library", "other"), [("default", 40), ("openmpi", 12)])
+def test_a_launcher_of_another_library_is_named(library, other, tmp_path):
+    path = f"libmpi.so.{other}"
+    if (own := Path(sys.prefix, "lib", path)).exists():
+        path = str(own)
+    done = launch("-m", "pytemper", ranks=2, library=library, cwd=tmp_path, MPI4PY_LIBMPI=path)
     assert done.returncode == 2
-    assert "started 4 ranks (MV2_COMM_WORLD_SIZE), but MPI sees 1" in done.stderr
+    assert "use the launcher that belongs to the library in use" in done.stderr
+    assert not list(tmp_path.iterdir())
 
 
 def test_one_process_does_not_load_mpi():

@@ -1,18 +1,18 @@
 """Checkpoints: stopping, resuming, extending, and refusing what is not ours."""
 
 import json
-import os
-import signal
-import subprocess
-import time
 
 import cases
 import h5py
 import numpy as np
 import pytest
-from harness import ENVIRONMENT, command, fingerprint, launch
+from harness import fingerprint
 
 import pytemper as pt
+from pytemper.alarm import Alarm
+from pytemper.methods.base import Sampler
+from pytemper.storage.file import Snapshot
+from pytemper.storage.store import Store
 
 LATTICE = pt.Lattice((20, 18))
 
@@ -114,18 +114,8 @@ def test_a_newer_format_says_so(output):
         pt.load(output)
 
 
-def test_a_full_disk_names_the_cause_and_the_checkpoint_stands(output):
-    job = f"pt.run(pt.Lattice((512, 512)), pt.Metropolis(), output={str(output)!r}, sweeps=%d)"
-    limit = "resource.setrlimit(resource.RLIMIT_FSIZE, (30000, 30000))"
-    done = launch("-c", f"import resource, pytemper as pt; {job % 5}; {limit}; {job % 9}")
-    assert done.returncode == 1
-    assert done.stderr.endswith(f"OSError: cannot write {output}: File too large\n")
-    assert pt.load(output).sweeps == 5
-    assert list(output.parent.iterdir()) == [output]
-
-
 def test_h5py_alone_reads_the_results(output):
-    result = pt.run(pt.Lattice((10, 70)), pt.SimulatedTempering(1, 2), 3000, output=output)
+    result = pt.run(pt.Lattice((10, 70)), pt.SimulatedTempering(1, 2), 30_000, 1, output=output)
     with h5py.File(output) as file:
         run = file["runs/run"]
         assert json.loads(run.attrs["job"])["seed"] == result.seed
@@ -151,21 +141,83 @@ def test_the_file_does_not_grow_with_the_run(output):
     assert sizes[1] < sizes[0] + 4096
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGKILL])
-def test_a_signal_loses_nothing_but_the_work_since_a_checkpoint(number, output, tmp_path):
-    (tmp_path / "job.toml").write_text(
-        'seed = 1\nsweeps = 1e12\ntune_sweeps = 900\nmodel = {kind = "lattice", shape = [20, 18]}'
-    )
-    words = command("-m", "pytemper", "run", "job.toml", "-o", output, "--checkpoint-every", 0)
-    with subprocess.Popen(words, cwd=tmp_path, env=ENVIRONMENT, stdout=subprocess.DEVNULL) as job:
-        try:
-            while job.poll() is None and not (output.exists() and pt.load(output).sweeps > 1000):
-                time.sleep(0.02)
-            os.kill(job.pid, number)
-            assert job.wait(30) == (-9 if number == signal.SIGKILL else 75)
-        finally:
-            job.kill()
-    sweeps = pt.load(output).sweeps + 100
-    resumed = pt.run(LATTICE, sweeps=sweeps, output=output)
-    assert fingerprint(resumed) == fingerprint(pt.run(LATTICE, None, sweeps, 1, tune_sweeps=900))
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["job.toml", "run.h5"]
+@pytest.mark.parametrize("method", [pt.ParallelTempering(), pt.Annealing(), None])
+def test_a_search_for_modes_stops_half_way_and_loses_nothing(method, output, monkeypatch):
+    """Each start gets 50 evaluations, which is less than a search takes."""
+    calls, alarms, listening = [], [], Alarm.listening
+
+    def log_prob(x):
+        calls[-1] += 1
+        if calls[-1] == 50 and len(calls) > 1:
+            alarms[-1].ring()
+        return -np.abs(x * x - 1).sum()
+
+    def run(**options):
+        calls.append(0)
+        options |= {"sweeps": 200 if method == pt.ParallelTempering() else 900, "chains": 2}
+        options |= {"model": pt.Density(log_prob, [(-3, 3)] * 3), "seed": 1}
+        return pt.run(method=method, **options) if method else pt.solve(**options)
+
+    monkeypatch.setattr(Alarm, "listening", lambda self: alarms.append(self) or listening(self))
+    monkeypatch.setattr("pytemper.alarm.GRACE_SECONDS", 0)
+    monkeypatch.setattr("pytemper.driver.STRETCH_SECONDS", 0)
+    whole, stops = run(), []
+    while not (result := run(output=output)).finished:
+        stops.append((result.started, bool(result._tree["journals"])))
+        assert len(stops) < 500
+    assert {(False, True), (True, True)} <= set(stops)
+    assert max(calls[1:]) < 100
+    assert fingerprint(result) == fingerprint(whole)
+
+
+def test_the_journal_of_another_function_is_not_believed(output, monkeypatch):
+    def run(centre, **options):
+        density = pt.Density(lambda x: -np.square(x - centre).sum(), [(-3, 3)] * 2)
+        return pt.run(density, sweeps=300, seed=1, **options)
+
+    monkeypatch.setattr("pytemper.alarm.GRACE_SECONDS", 0)
+    assert not run(1, output=output, time_limit=0).started
+    assert fingerprint(run(-1, output=output)) == fingerprint(run(-1))
+
+
+class Clock:
+    """Stands for time: a sweep takes a second, and a write takes 20."""
+
+    def __init__(self, monkeypatch):
+        self.now, self.writes = 0.0, 0
+        advance, write = Sampler.advance, Store.write
+
+        def timed_advance(sampler, stop):
+            start, event = sampler.sweep, advance(sampler, stop)
+            self.now += sampler.sweep - start
+            return event
+
+        def timed_write(*arguments):
+            self.now, self.writes = self.now + 20, self.writes + 1
+            write(*arguments)
+
+        monkeypatch.setattr("time.monotonic", lambda: self.now)
+        monkeypatch.setattr(Sampler, "advance", timed_advance)
+        monkeypatch.setattr(Store, "write", timed_write)
+
+
+@pytest.mark.parametrize("limit", [55, 70, 500])
+def test_a_time_limit_leaves_time_for_a_slow_write(limit, output, monkeypatch):
+    clock = Clock(monkeypatch)
+    result = pt.run(LATTICE, pt.Metropolis(), 10**6, output=output, time_limit=limit)
+    assert not result.finished
+    assert limit - 41 <= clock.now <= limit
+
+
+def test_slow_checkpoints_are_spaced_to_cost_little(output, monkeypatch):
+    clock = Clock(monkeypatch)
+    pt.run(LATTICE, pt.Metropolis(), 9000, output=output)
+    assert clock.writes >= 5
+    assert 20 * clock.writes < 0.02 * clock.now
+
+
+def test_a_file_that_shows_late_on_another_node_is_awaited(output, monkeypatch):
+    pt.run(LATTICE, sweeps=10, output=output)
+    late = output.with_name("late.h5")
+    monkeypatch.setattr("time.sleep", lambda _: late.write_bytes(output.read_bytes()))
+    assert Snapshot.awaited(late, Snapshot(output).header).jobs() == Snapshot(output).jobs()

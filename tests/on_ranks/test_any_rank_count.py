@@ -1,8 +1,5 @@
 """Run these under mpirun, with --with-mpi."""
 
-import tempfile
-from pathlib import Path
-
 import cases
 import numpy as np
 import pytest
@@ -12,20 +9,6 @@ import pytemper as pt
 from pytemper.parallel import torus
 
 pytestmark = pytest.mark.mpi(min_size=2)
-
-
-@pytest.fixture
-def mpi():
-    from mpi4py import MPI
-
-    return MPI
-
-
-@pytest.fixture
-def output(mpi):
-    with tempfile.TemporaryDirectory() as folder:
-        yield Path(mpi.COMM_WORLD.bcast(folder), "run.h5")
-        mpi.COMM_WORLD.Barrier()
 
 
 @pytest.fixture
@@ -39,18 +22,18 @@ def alone(mpi, work):
 
 @pytest.mark.usefixtures("tiny_blocks")
 @pytest.mark.parametrize("case", cases.CASES)
-def test_the_same_bits_as_one_process_and_after_changing_ranks(case, mpi, output, monkeypatch):
+def test_the_same_bits_as_one_process_and_after_changing_ranks(case, mpi, shared, monkeypatch):
     world, sweeps = mpi.COMM_WORLD, cases.CASES[case][2]["sweeps"]
     expected = alone(mpi, lambda: fingerprint(cases.run(case, comm=mpi.COMM_SELF)))
     if world.size <= 6:
         assert fingerprint(cases.run(case)) == expected
-    assert not cases.run_until(case, sweeps // 3, monkeypatch, output=output).finished
+    assert not cases.run_until(case, sweeps // 3, monkeypatch, output=shared).finished
     fewer = world.Split(world.rank < (world.size + 1) // 3)
     if world.rank < (world.size + 1) // 3:
-        cases.run_until(case, sweeps // 2, monkeypatch, output=output, comm=fewer)
+        cases.run_until(case, sweeps // 2, monkeypatch, output=shared, comm=fewer)
     world.Barrier()
     fewer.Free()
-    result = cases.run(case, output=output)
+    result = cases.run(case, output=shared)
     assert fingerprint(result) == expected
     assert (result.summary()["machine"]["ranks_used"] > 1) == (
         case not in ("small ladder", "graph", "cool graph")
@@ -71,12 +54,12 @@ def test_as_many_ranks_as_temperatures_hold_one_replica_each(mpi):
     assert (machine["teams"], machine["process_grid"]) == (size, [1, 1])
 
 
-def test_a_density_has_a_chain_for_each_rank_and_keeps_that_number(mpi, output):
+def test_a_density_has_a_chain_for_each_rank_and_keeps_that_number(mpi, shared):
     world, density = mpi.COMM_WORLD, pt.Density("periodic")
-    first = pt.run(density, sweeps=200, output=output)
+    first = pt.run(density, sweeps=200, output=shared)
     assert len(first.draws) == first.job["chains"] == max(4, world.size)
     longer = alone(
-        mpi, lambda: pt.run(density, sweeps=300, output=output, comm=mpi.COMM_SELF).draws
+        mpi, lambda: pt.run(density, sweeps=300, output=shared, comm=mpi.COMM_SELF).draws
     )
     assert len(longer) == max(4, world.size)
 
@@ -89,7 +72,7 @@ def test_a_costly_density_has_a_level_on_each_rank(mpi):
     assert 100 <= len(calls) < 150
 
 
-def test_a_nan_on_one_rank_stops_all(mpi, output):
+def test_a_nan_on_one_rank_stops_all(mpi, shared):
     calls = []
 
     def log_prob(x):
@@ -97,8 +80,8 @@ def test_a_nan_on_one_rank_stops_all(mpi, output):
         return np.nan if mpi.COMM_WORLD.rank == 1 and len(calls) > 500 else -x @ x
 
     with pytest.raises(ValueError, match="returned nan at x0 = "):
-        pt.run(pt.Density(log_prob, [(-3, 3)]), sweeps=1000, output=output, checkpoint_every=0)
-    assert not pt.load(output).finished
+        pt.run(pt.Density(log_prob, [(-3, 3)]), sweeps=1000, output=shared, checkpoint_every=0)
+    assert not pt.load(shared).finished
 
 
 def test_a_timed_search_of_a_graph_uses_every_rank(mpi):
@@ -124,22 +107,9 @@ def test_bad_input_on_one_rank_is_raised_on_all(mpi):
         pt.run(pt.Lattice((4, 4)), sweeps=10, seed=mpi.COMM_WORLD.rank)
 
 
-def test_a_bad_output_is_raised_on_all(output):
+def test_a_bad_output_is_raised_on_all(shared):
     with pytest.raises(ValueError, match=r"cannot write .*No such file"):
-        pt.run(pt.Lattice((4, 4)), sweeps=10, output=output / "none.h5")
-    pt.run(pt.Lattice((4, 4)), sweeps=10, output=output)
+        pt.run(pt.Lattice((4, 4)), sweeps=10, output=shared / "none.h5")
+    pt.run(pt.Lattice((4, 4)), sweeps=10, output=shared)
     with pytest.raises(ValueError, match="different job"):
-        pt.run(pt.Lattice((4, 5)), sweeps=10, output=output)
-
-
-@pytest.mark.parametrize("shape", [(4, 4), (256, 256)])
-def test_a_write_error_ends_all_ranks_and_the_checkpoint_stands(shape, output, monkeypatch):
-    def full(_):
-        raise OSError(28, "full")
-
-    job = pt.Lattice(shape), pt.Metropolis(1.0)
-    before = pt.run(*job, sweeps=3, output=output)
-    monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(OSError, match="No space left"):
-        pt.run(*job, sweeps=6, output=output)
-    assert np.array_equal(pt.load(output).final_states, before.final_states)
+        pt.run(pt.Lattice((4, 5)), sweeps=10, output=shared)
