@@ -148,6 +148,27 @@ cdef inline void tally_block(Grid grid, const int terms, const int limbs, const 
         tallies[k] = grand_total(&totals[k])
 
 
+cdef inline void tally_any(Grid grid, int terms, int limbs, const int parities,
+                           const uint32_t *block, int64_t *tallies) noexcept nogil:
+    # Each call with constant arguments is compiled into a loop of its own.
+    if limbs == 0 and terms == 4:
+        tally_block(grid, 4, 0, parities, block, tallies)
+    elif limbs == 0 and terms == 6:
+        tally_block(grid, 6, 0, parities, block, tallies)
+    elif limbs == 0:
+        tally_block(grid, terms, 0, parities, block, tallies)
+    elif limbs == 1 and terms == 4:
+        tally_block(grid, 4, 1, parities, block, tallies)
+    elif limbs == 1 and terms == 5:
+        tally_block(grid, 5, 1, 2, block, tallies)
+    elif limbs == 1 and terms == 6:
+        tally_block(grid, 6, 1, parities, block, tallies)
+    elif limbs == 1 and terms == 7:
+        tally_block(grid, 7, 1, 2, block, tallies)
+    else:
+        tally_block(grid, terms, limbs, parities, block, tallies)
+
+
 def scatter_weights(const int32_t[:, :, ::1] table, const int64_t[:, ::1] slots,
                     const uint8_t[::1] odd_rows, int32_t[:, :, :, :, ::1] weights):
     """Copy table[entry, row, site] to weights[parity, vector, bit, entry, lane]."""
@@ -165,13 +186,14 @@ def scatter_weights(const int32_t[:, :, ::1] table, const int64_t[:, ::1] slots,
 cdef class Blocks(SpinWalkers):
     """This rank's block of each walker that it holds. Walkers swap labels, never spins.
 
-    If they are `shared` between ranks, a subclass gives `sum_tallies()`.
+    If they are `shared` between ranks, a subclass gives a `tally_board` or `sum_tallies()`.
     """
     cdef Grid grid
     cdef Pass passes[4]
     cdef int pass_count
     cdef Ghosts ghosts
     cdef bint shared
+    cdef public Board tally_board
     cdef readonly Py_ssize_t first, count  # the walkers held here
     cdef readonly int32_t[:, ::1] slot_of  # [walker, (chain, rung)]
     cdef readonly int32_t[:, ::1] walker_at  # [chain, rung]
@@ -288,17 +310,14 @@ cdef class Blocks(SpinWalkers):
         for i in range(self.count):
             chain, rung = self.slot_of[self.first + i, 0], self.slot_of[self.first + i, 1]
             block, tallies = &self.spins[i, 0], &self.tallies[chain, rung, 0, 0]
-            if self.pass_count > 2 or self.limbs == 2 or self.terms not in (4, 6):
-                tally_block(self.grid, self.terms, self.limbs, 2, block, tallies)
-            elif self.limbs == 0 and self.terms == 4:
-                tally_block(self.grid, 4, 0, 1, block, tallies)
-            elif self.limbs == 0:
-                tally_block(self.grid, 6, 0, 1, block, tallies)
-            elif self.terms == 4:
-                tally_block(self.grid, 4, 1, 1, block, tallies)
+            if self.pass_count > 2 or self.terms & 1:
+                tally_any(self.grid, self.terms, self.limbs, 2, block, tallies)
             else:
-                tally_block(self.grid, 6, 1, 1, block, tallies)
-        if self.shared:
+                tally_any(self.grid, self.terms, self.limbs, 1, block, tallies)
+        if self.tally_board is not None:
+            self.tally_board.add(&self.tallies[0, 0, 0, 0],
+                                 self.chains * self.tallies.strides[0] // 8)
+        elif self.shared:
             with gil:
                 self.sum_tallies()
         self.set_energies()

@@ -2,6 +2,7 @@
 import numpy as np
 
 from libc.stdint cimport int64_t, uint32_t
+from libc.string cimport memcpy
 
 
 cdef struct Copy:
@@ -15,18 +16,23 @@ cdef class Ghosts:
 
     `tables[parity]` has three tables of `Copy` rows: within the block, into `outbox`, and out of
     `inbox`. `post()` sends the outbox and fills the inbox; it is None on a torus of one rank.
+    On one node a `board` does so instead: each row of `routes` is a rank, where the words are in
+    its outbox, where they go in the inbox, and how many they are.
     """
     cdef const Copy *copies[2][3]
     cdef Py_ssize_t counts[2][3]
     cdef const uint32_t[::1] masks
     cdef uint32_t[::1] outbox, inbox
     cdef object tables, post
+    cdef Board board
+    cdef const int64_t[:, ::1] routes
     cdef bint remote
 
-    def __init__(self, tables, masks, outbox, inbox, post):
+    def __init__(self, tables, masks, outbox, inbox, post=None, board=None, routes=None):
         cdef const int64_t[:, ::1] table
         self.tables, self.masks, self.outbox, self.inbox = tables, masks, outbox, inbox
-        self.post, self.remote = post, post is not None
+        self.post, self.board, self.routes = post, board, routes
+        self.remote = post is not None or board is not None
         for parity, stage in np.ndindex(2, 3):
             table = tables[parity][stage]
             self.copies[parity][stage] = <const Copy *>&table[0, 0]
@@ -36,9 +42,22 @@ cdef class Ghosts:
         self.copy(parity, 0, block, block)
         if self.remote:
             self.copy(parity, 1, block, &self.outbox[0])
+            self.trade()
+            self.copy(parity, 2, &self.inbox[0], block)
+        return 0
+
+    cdef int trade(self) except -1 nogil:
+        cdef const int64_t *route
+        cdef Py_ssize_t i
+        if self.board is None:
             with gil:
                 self.post()
-            self.copy(parity, 2, &self.inbox[0], block)
+            return 0
+        self.board.post(&self.outbox[0], 4 * self.outbox.shape[0])
+        for i in range(self.routes.shape[0]):
+            route = &self.routes[i, 0]
+            memcpy(&self.inbox[route[2]], <const uint32_t *>self.board.read(route[0]) + route[1],
+                   4 * route[3])
         return 0
 
     def fill(self, uint32_t[::1] block):

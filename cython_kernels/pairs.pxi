@@ -2,7 +2,7 @@
 import numpy as np
 
 from libc.stdint cimport int32_t, int64_t, uint32_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
 from flips cimport MAX_AXES, MAX_TERMS
 from lanes cimport (
@@ -15,18 +15,20 @@ from streams cimport CLUSTER, key_of, philox
 cdef class PairedBlocks(Blocks):
     """Blocks in which chain 2k is the partner of chain 2k + 1.
 
-    If they are `shared` between ranks, a subclass gives `fetch_partners()`, which fills
-    `partners`, and `anywhere(flag)`, over the ranks that hold one walker.
+    If they are `shared` between ranks, a subclass gives `anywhere(flag)`, over the ranks that
+    hold one walker, and a `partner_board` or `fetch_partners()`, to fill `partners`.
     """
     cdef uint32_t[:, ::1] partners  # [walker held here, word]: a partner held elsewhere
+    cdef Board partner_board
+    cdef const int64_t[:, ::1] homes  # [walker, (rank, row there)] of the same block
     cdef uint32_t[::1] unlike, cluster
     cdef const int32_t[:, ::1] word_planes  # [word, axis]: its row's planes and chunk's first
     cdef const int64_t[::1] open_planes  # [axis]: the plane at an open end, or -1
     cdef uint32_t[:, ::1] planes  # [axis, plane]; a chunk's even planes come before its odd ones
     cdef const int64_t[::1] shape, origin, size
 
-    def attach_pairs(self, block, partners):
-        self.partners = partners
+    def attach_pairs(self, block, partners, board, homes):
+        self.partners, self.partner_board, self.homes = partners, board, homes
         self.unlike, self.cluster = np.zeros_like(self.best), np.zeros_like(self.best)
         self.word_planes, self.open_planes = block.word_planes(), block.open_planes()
         self.planes = np.zeros((self.axes, self.waves.shape[2]), np.uint32)
@@ -37,6 +39,24 @@ cdef class PairedBlocks(Blocks):
 
     cdef inline uint32_t *held(self, Py_ssize_t chain, Py_ssize_t rung) noexcept nogil:
         return &self.spins[self.walker_at[chain, rung] - self.first, 0]
+
+    cdef int fetch(self) except -1 nogil:
+        cdef Py_ssize_t i, chain, rung, partner, size = self.spins.strides[0]
+        if self.homes is None:
+            return 0
+        if self.partner_board is None:
+            with gil:
+                self.fetch_partners()
+            return 0
+        self.partner_board.post(&self.spins[0, 0], self.count * size)
+        for i in range(self.count):
+            chain, rung = self.slot_of[self.first + i, 0] ^ 1, self.slot_of[self.first + i, 1]
+            if chain < self.chains and not self.holds(chain, rung):
+                partner = self.walker_at[chain, rung]
+                memcpy(&self.partners[i, 0],
+                       <const char *>self.partner_board.read(self.homes[partner, 0])
+                       + self.homes[partner, 1] * size, size)
+        return 0
 
     cdef void compare(self, Py_ssize_t chain, Py_ssize_t rung) noexcept nogil:
         """Mark in `unlike` where a walker held here differs from its partner."""
@@ -51,9 +71,7 @@ cdef class PairedBlocks(Blocks):
 
     cdef int tally_pairs(self) except -1 nogil:
         cdef Py_ssize_t chain, rung
-        if self.shared:
-            with gil:
-                self.fetch_partners()
+        self.fetch()
         for chain in range(0, self.chains - 1, 2):
             for rung in range(self.rungs):
                 if self.holds(chain, rung):
@@ -114,9 +132,7 @@ cdef class PairedBlocks(Blocks):
         cdef Py_ssize_t chain, rung, side, word
         cdef uint32_t *block
         cdef const uint32_t *cluster = &self.cluster[0]
-        if self.shared:
-            with gil:
-                self.fetch_partners()
+        self.fetch()
         for chain in range(0, self.chains - 1, 2):
             for rung in range(self.rungs):
                 if not (self.holds(chain, rung) or self.holds(chain + 1, rung)):

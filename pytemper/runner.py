@@ -92,14 +92,15 @@ class _Runner:
             self.store.claim({name: self._heading(name) for name in self.jobs})
         results = {}
         for name in self.jobs:
-            results[name] = result_of(self._tree(name))
+            with self.world.session() as world:
+                results[name] = result_of(self._tree(name, world))
             if not results[name].finished:
                 break
         return results
 
-    def _tree(self, name: str) -> Tree:
+    def _tree(self, name: str, world: World) -> Tree:
         """Give a run the ranks that it can use, while the others doze."""
-        plan, world, store = self.plans[name], self.world, self.store
+        plan, store = self.plans[name], self.store
         ranks = sampler_of(plan, world, self.alarm).useful_ranks()
         workers, tree = world.split(world.rank >= ranks), Tree()
         saved = [store.read(name)] if store and name in self.recorded else []

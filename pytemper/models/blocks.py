@@ -12,6 +12,7 @@ from pytemper.models import spins
 from pytemper.models.base import Request
 from pytemper.models.block import CHUNK, LANES, Block, Piece, axis_order, pack
 from pytemper.models.ghosts import ghosts_of, merger_of
+from pytemper.parallel.board import board_of
 from pytemper.parallel.spread import Spread
 from pytemper.parallel.teams import Layout, Team
 from pytemper.parallel.world import World
@@ -92,9 +93,14 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
         streams = compiled.aligned_zeros((held, 4 * block.places.size)) if kept else None
         arrays = (self.spins, self.best, streams, *self._coefficients())
         self.attach(block, self.ghosts, self.team.held, world.size > 1, *arrays)
-        if request.paired:
-            self.partners = np.zeros_like(self.spins) if layout.teams > 1 else self.spins
-            self.attach_pairs(block, self.partners)
+        # Each rank reads every other's tallies, which on many ranks is slower than MPI's sum.
+        self.tally_board = board_of(world, self.tallies.nbytes * world.size)
+        if request.paired and layout.teams > 1:
+            self.partners = np.zeros_like(self.spins)
+            board = board_of(world, self.spins.nbytes)
+            self.attach_pairs(block, self.partners, board, self.team.homes)
+        elif request.paired:
+            self.attach_pairs(block, self.spins, None, None)
         if request.stashing:
             self.stashed = np.zeros_like(self.spins)
         if request.merging:
@@ -170,10 +176,12 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
         return self.team.torus.world.anywhere(flag)
 
     def fetch_partners(self) -> None:
-        if self.team.layout.teams > 1:
-            at = np.asarray(self.walker_at)
-            pairs = zip(at[:-1:2].ravel().tolist(), at[1::2].ravel().tolist(), strict=True)
-            self.team.trade(pairs, self.spins, self.partners)
+        at = np.asarray(self.walker_at)
+        first, second, held = at[:-1:2].ravel(), at[1::2].ravel(), self.team.held
+        here = [(held.start <= walkers) & (walkers < held.stop) for walkers in (first, second)]
+        split = here[0] != here[1]
+        pairs = zip(first[split].tolist(), second[split].tolist(), strict=True)
+        self.team.trade(pairs, self.spins, self.partners)
 
     def shelve(self, shelf: int) -> None:
         self.shelves[shelf] = self.spins[0]

@@ -60,8 +60,8 @@ def ghosts_of(block: Block, torus: Torus) -> Any:
         mail = slots[face].stop if face in slots else mail
     outbox, inbox = np.zeros((2, mail), np.uint32)
     arrays = [[np.array(rows, np.int64).reshape(-1, 8) for rows in stages] for stages in tables]
-    post = torus.postman(outbox, inbox, slots)
-    return compiled.Ghosts(arrays, np.concatenate(masks), outbox, inbox, post)
+    post = torus.post(outbox, inbox, slots)
+    return compiled.Ghosts(arrays, np.concatenate(masks), outbox, inbox, **post)
 
 
 def merger_of(walkers: Any, block: Block, torus: Torus) -> Any:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -65,6 +66,14 @@ class Team:
             ones = [1] * len(shape)
             self.torus = Torus(World(), ones, ones, ones, [False] * len(shape))
 
+    @cached_property
+    def homes(self) -> NDArray[np.int64]:
+        """[walker, (rank, row)]: where each walker's block at this rank's seat is held."""
+        layout, walkers = self.layout, range(self.layout.walkers)
+        teams = [layout.team_of(walker) for walker in walkers]
+        rows = [walker - layout.held_by(teams[walker]).start for walker in walkers]
+        return np.column_stack([np.array(teams) * layout.team_size + self._seat, rows])
+
     def trade(
         self, pairs: Iterable[tuple[int, int]], mine: NDArray[np.uint32], theirs: NDArray[np.uint32]
     ) -> None:
@@ -77,7 +86,6 @@ class Team:
         for pair in pairs:
             for here, there in (pair, pair[::-1]):
                 if here in self.held and there not in self.held:
-                    rank = self.layout.team_of(there) * self.layout.team_size + self._seat
-                    row = here - self.held.start
+                    rank, row = self.homes[there, 0], here - self.held.start
                     requests += comm.Irecv(theirs[row], rank, 1), comm.Isend(mine[row], rank, 1)
         mpi().Request.Waitall(requests)

@@ -4,13 +4,16 @@ import functools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from pytemper.parallel.board import board_of
 from pytemper.parallel.launch import mpi
 from pytemper.parallel.world import World
 
+Words = NDArray[np.uint32]
 # Under this many sites a block's sweep is far shorter than its messages.
 SMALLEST_BLOCK = 2048
 
@@ -84,12 +87,22 @@ class Torus:
                     rank = world.comm.Shift(axis, step)[1] if cuts > 1 else None
                     self.faces.append(Face(axis, step, rank))
 
-    def postman(
-        self, outbox: NDArray[np.uint32], inbox: NDArray[np.uint32], slots: dict[Face, slice]
-    ) -> Callable[[], None] | None:
-        """A function that trades each face's slot of `outbox` for its neighbour's, in `inbox`."""
+    def post(self, outbox: Words, inbox: Words, slots: dict[Face, slice]) -> dict[str, Any]:
+        """How `Ghosts` trades each face's slot of `outbox` for its neighbour's, in `inbox`."""
         if not slots:
-            return None
+            return {}
+        ranks: list[Any] = [face.rank for face in slots]
+        board = board_of(self.world, outbox.nbytes, ranks)
+        if board is None:
+            return {"post": self._postman(outbox, inbox, slots)}
+        starts = self.world.gather({(f.axis, f.step): slot.start for f, slot in slots.items()})
+        routes = [
+            (rank, starts[rank][face.axis, -face.step], slot.start, slot.stop - slot.start)
+            for rank, (face, slot) in zip(ranks, slots.items(), strict=True)
+        ]
+        return {"board": board, "routes": np.array(routes)}
+
+    def _postman(self, outbox: Words, inbox: Words, slots: dict[Face, slice]) -> Callable[[], None]:
         comm, requests = self.world.comm, []
         for face, slot in slots.items():
             tag = 4 * face.axis + 1

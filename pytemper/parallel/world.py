@@ -55,13 +55,14 @@ class World:
     @contextlib.contextmanager
     def session(self) -> Iterator["World"]:
         """These ranks, apart from the caller's messages. An error on one of them ends all."""
+        older = len(self._handles)
         try:
             yield self.split(0)
         except BaseException as error:
             self.abort_unless_shared(error)
             raise
         finally:
-            while self._handles:
+            while len(self._handles) > older:
                 self._handles.pop().Free()
 
     def abort_unless_shared(self, error: BaseException) -> None:

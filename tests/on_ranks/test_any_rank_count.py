@@ -26,7 +26,9 @@ def test_the_same_bits_as_one_process_and_after_changing_ranks(case, mpi, shared
     world, sweeps = mpi.COMM_WORLD, cases.CASES[case][2]["sweeps"]
     expected = alone(mpi, lambda: fingerprint(cases.run(case, comm=mpi.COMM_SELF)))
     if world.size <= 6:
-        assert fingerprint(cases.run(case)) == expected
+        with monkeypatch.context() as patch:
+            patch.setattr("pytemper.parallel.board.LARGEST_POST", -1)  # as on several nodes
+            assert fingerprint(cases.run(case)) == expected
     assert not cases.run_until(case, sweeps // 3, monkeypatch, output=shared).finished
     fewer = world.Split(world.rank < (world.size + 1) // 3)
     if world.rank < (world.size + 1) // 3:

@@ -1,0 +1,36 @@
+"""Memory that the ranks of a node share, for messages so short that MPI's overhead would rule."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from pytemper.kernels import compiled
+from pytemper.parallel.launch import mpi
+from pytemper.parallel.world import World
+
+LARGEST_POST = 2**17  # bytes
+LINE = 128  # bytes that two ranks must not both write to
+
+
+def board_of(world: World, size: int, peers: Iterable[int] | None = None) -> Any:
+    """The compiled `Board` for posts of `size` bytes between `peers`, by default all ranks.
+
+    None if the posts are long, or the ranks are not on one node: then they send messages.
+    """
+    if world.size == 1:
+        return None
+    node = world.child(world.comm.Split_type(mpi().COMM_TYPE_SHARED))
+    largest = np.array([size])
+    world.greatest(largest)
+    if node.size < world.size or largest[0] > LARGEST_POST:
+        return None
+    shape = world.size, 2, LINE * (2 + int(largest[0]) // LINE)
+    total = int(np.prod(shape))
+    window = mpi().Win.Allocate_shared((total + LINE) * (world.rank == 0), comm=world.comm)
+    memory = world.own(window).Shared_query(0)[0]
+    sheets = np.frombuffer(memory, np.uint8, total, -memory.address % LINE).reshape(shape)
+    sheets[world.rank] = 0
+    world.comm.Barrier()
+    others = sorted({*(range(world.size) if peers is None else peers)} - {world.rank})
+    return compiled.Board(sheets, world.rank, np.array(others, np.int64), world.comm.Iprobe)
