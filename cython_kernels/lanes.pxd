@@ -12,7 +12,8 @@ cdef extern from "lanes.h" nogil:
     bint has_avx2()
     bint has_avx512()
 
-    int lowest_bit "__builtin_ctz"(unsigned int)
+    int lowest_bit "__builtin_ctzll"(uint64_t)
+    int count_bits "__builtin_popcountll"(uint64_t)
     void prefetch "__builtin_prefetch"(const void *)
 
     vu splat(uint32_t)

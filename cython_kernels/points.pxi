@@ -1,155 +1,16 @@
-# Metropolis-Hastings walkers of a density: random steps, and jumps drawn from a mixture.
+# Metropolis-Hastings walkers of a density, and their draws.
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY, exp as fast_exp, fabs, rint
+from libc.math cimport INFINITY, exp as fast_exp
 from libc.stdint cimport int64_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memmove
 
 from arithmetic cimport minus_log, normal
 from lanes cimport (
-    LANES, as_bits, load_doubles, splat, store, store_doubles, sum_doubles, to_float, vd,
-    vectors_for, vu, zero_doubles,
+    LANES, as_bits, load_doubles, splat, store, store_doubles, to_float, vd, vectors_for, vu,
 )
 from streams cimport EXCURSION, PART, PROPOSAL, key_of, philox
-
-
-cdef enum:
-    DOUBLES = LANES // 2
-    MOST_COMPONENTS = 64
-    # Rows of a walker's dice: -ln u, then three uniforms.
-    ACCEPT = 0
-    KIND = 1
-    COMPONENT = 2
-    SIZE = 3
-    # Columns of `odds`.
-    STEP = 0  # times a component's root
-    JUMP_SHARE = 1
-    AXIS_SHARE = 2  # steps along one axis, of any size up to its extent
-    SMALL_SHARE = 3  # steps far smaller than STEP
-    LOG_Z = 4  # a guess, about which the bridge to the mixture is summed
-    BETA = 5  # the anchor's own; only moves at that very beta are scored
-    # Columns of `scores`; tried and accepted come in pairs.
-    STEPS = 0
-    JUMPS = 2
-    BRIDGE = 4  # from the mixture's side, then the target's
-    NO_SCORE = 6
-    SCORES = 8
-
-padding = DOUBLES
-score_columns = SCORES
-most_components = MOST_COMPONENTS
-
-
-cdef inline vd rows_times(const double *columns, const double *v, Py_ssize_t dim,
-                          Py_ssize_t padded, Py_ssize_t block) noexcept nogil:
-    """One vector of `transform`. Two sums halve the wait for each addition."""
-    cdef const double *column = columns + block * DOUBLES
-    cdef Py_ssize_t j, count = min(dim, (block + 1) * DOUBLES)
-    cdef vd even = zero_doubles(), odd = zero_doubles()
-    for j in range(count >> 1):
-        even = even + load_doubles(column) * v[2 * j]
-        odd = odd + load_doubles(column + padded) * v[2 * j + 1]
-        column += 2 * padded
-    return even + odd + load_doubles(column) * v[count - 1] if count & 1 else even + odd
-
-
-cdef inline void transform(const double *columns, const double *v, Py_ssize_t dim,
-                           Py_ssize_t padded, double *out) noexcept nogil:
-    """A lower triangular matrix, stored by padded columns, times v."""
-    cdef Py_ssize_t block
-    for block in range(padded // DOUBLES):
-        store_doubles(out + block * DOUBLES, rows_times(columns, v, dim, padded, block))
-
-
-cdef inline void copy_point(double *to, const double *x, Py_ssize_t padded) noexcept nogil:
-    cdef Py_ssize_t i
-    for i in range(padded // DOUBLES):
-        store_doubles(to + i * DOUBLES, load_doubles(x + i * DOUBLES) + zero_doubles())
-
-
-@cython.final
-cdef class Proposals:
-    """For each of some temperatures, the anchors, a mixture of normals and how to use it."""
-    cdef Py_ssize_t dim, padded, components
-    cdef const double[::1] borders  # the betas half way between anchors, falling
-    cdef const double[:, ::1] odds  # [anchor, column]
-    cdef const double[:, ::1] heights, shares  # [anchor, component]: log peak; cumulative weight
-    cdef const double[:, :, ::1] means  # [anchor, component, coordinate]
-    cdef const double[:, :, :, ::1] roots, whiteners  # of the covariance, and their inverses
-    cdef const double[::1] period, extent
-    cdef bint periodic
-    cdef double[::1] work
-
-    def __init__(self, borders, odds, heights, shares, means, roots, whiteners, period, extent):
-        self.borders, self.odds, self.heights, self.shares = borders, odds, heights, shares
-        self.means, self.roots, self.whiteners = means, roots, whiteners
-        self.period, self.extent, self.periodic = period, extent, period.any()
-        _, self.components, self.dim, self.padded = roots.shape
-        self.work = aligned_zeros([self.padded], float)
-
-    cdef Py_ssize_t anchor(self, double beta) noexcept nogil:
-        cdef Py_ssize_t low = 0, high = self.borders.shape[0], middle
-        while low < high:
-            middle = (low + high) >> 1
-            if beta < self.borders[middle]:
-                low = middle + 1
-            else:
-                high = middle
-        return low
-
-    cdef inline Py_ssize_t component(self, Py_ssize_t anchor, double u) noexcept nogil:
-        cdef Py_ssize_t k, chosen = 0
-        for k in range(self.components - 1):
-            chosen += u > self.shares[anchor, k]
-        return chosen
-
-    cdef double log_density(self, Py_ssize_t anchor, const double *x) noexcept nogil:
-        """Of the mixture. Along a periodic axis, a component ends half a period from its mean."""
-        cdef double terms[MOST_COMPONENTS]
-        cdef double *offset = &self.work[0]
-        cdef const double *mean
-        cdef Py_ssize_t k, i
-        cdef vd z, squares
-        for k in range(self.components):
-            mean = &self.means[anchor, k, 0]
-            for i in range(self.padded // DOUBLES):
-                store_doubles(offset + i * DOUBLES,
-                              load_doubles(x + i * DOUBLES) - load_doubles(mean + i * DOUBLES))
-            for i in range(self.dim if self.periodic else 0):
-                if self.period[i]:
-                    offset[i] -= self.period[i] * rint(offset[i] / self.period[i])
-            squares = zero_doubles()
-            for i in range(self.padded // DOUBLES):
-                z = rows_times(&self.whiteners[anchor, k, 0, 0], offset, self.dim, self.padded, i)
-                squares = squares + z * z
-            terms[k] = self.heights[anchor, k] - 0.5 * sum_doubles(squares)
-        return log_sum_exp(terms, self.components)
-
-    cdef inline int propose(self, Py_ssize_t anchor, const double *x, const double *z,
-                            const float *dice, Py_ssize_t row, double *y) noexcept nogil:
-        """Put in y a proposal from x, given normals z; return the column that scores it."""
-        cdef const double *odds = &self.odds[anchor, 0]
-        cdef double kind = dice[KIND * row] - odds[JUMP_SHARE], size = odds[STEP]
-        cdef Py_ssize_t i, k = self.component(anchor, dice[COMPONENT * row])
-        cdef int score = JUMPS if kind < 0 else STEPS
-        if 0 <= kind < odds[AXIS_SHARE]:
-            copy_point(y, x, self.padded)
-            i = min(<Py_ssize_t>(dice[COMPONENT * row] * self.dim), self.dim - 1)
-            y[i] += z[0] * self.extent[i] * fast_exp(-1 - 5 * dice[SIZE * row])
-            return NO_SCORE
-        if 0 <= kind < odds[AXIS_SHARE] + odds[SMALL_SHARE]:
-            size, score = size * fast_exp(-5 * dice[SIZE * row]), NO_SCORE
-        transform(&self.roots[anchor, k, 0, 0], z, self.dim, self.padded, y)
-        if score == JUMPS:
-            x, size = &self.means[anchor, k, 0], 1
-            for i in range(self.dim if self.periodic else 0):
-                if self.period[i] and fabs(y[i]) > 0.5 * self.period[i]:
-                    y[i] = INFINITY
-        for i in range(self.padded // DOUBLES):
-            store_doubles(y + i * DOUBLES,
-                          load_doubles(x + i * DOUBLES) + load_doubles(y + i * DOUBLES) * size)
-        return score
 
 
 @cython.final
@@ -178,6 +39,15 @@ cdef class Draws:
             memcpy(&self.rows[i, 3], x, self.rows.strides[0] - 24)
 
 
+cdef struct Slot:
+    double beta  # that `anchor` was found for
+    int64_t anchor, scored  # and whether that is the anchor's very beta
+    int64_t column  # that scores the present move
+    int64_t known  # the anchor that `here` is of, or -1
+    double here, there  # the log density of the mixture, at the point and at its proposal
+    double before, after  # the two sides of the move's log odds
+
+
 cdef class Points(Walkers):
     """A point in each slot. A sweep is one proposal for each, evaluated in one batch."""
     cdef Landscape landscape
@@ -188,9 +58,8 @@ cdef class Points(Walkers):
     cdef double[:, ::1] stashed, proposed, found  # found: [(log prior, energy), slot]
     cdef double[:, ::1] scores  # [anchor, column]
     cdef readonly double[:, ::1] bridges  # [(coldest, hottest), side], since the last measurement
-    cdef Py_ssize_t[:, ::1] moves  # [slot, (anchor, column)]
-    cdef double[:, ::1] known  # [slot, (anchor or -1, the log density of its mixture here)]
-    cdef double[::1] anchored  # [slot]: the beta that its anchor was found for
+    cdef uint8_t[:, ::1] notes  # a `Slot` for each
+    cdef Py_ssize_t[::1] jumpers
     cdef double[::1] normals  # random numbers for `batch` sweeps
     cdef float[:, ::1] dice
     cdef int64_t drawn
@@ -203,20 +72,25 @@ cdef class Points(Walkers):
         self.points, self.stashed, self.proposed = aligned_zeros(
             (3, self.slots, self.padded + DOUBLES), float)
         self.found, self.bridges = np.zeros((2, self.slots)), np.zeros((2, 2))
-        self.moves, self.anchored = np.zeros((self.slots, 2), np.intp), np.zeros(self.slots)
+        self.notes = np.zeros((self.slots, sizeof(Slot)), np.uint8)
+        self.jumpers = np.zeros(self.slots, np.intp)
         self.batch, self.drawn, self.purpose = (63 + self.slots) // self.slots, -1, PROPOSAL
-        self.normals = aligned_zeros([(self.batch * self.slots * self.dim + 31) // 32 * 32], float)
+        count = (self.batch * self.slots * self.dim + 31) // 32 * 32
+        self.normals = aligned_zeros([count + DOUBLES], float)[:count]  # read in whole vectors
         self.dice = np.zeros((4, self.batch * self.slots + LANES), np.float32)
         landscape.reserve(self.slots)
 
     def use(self, Proposals proposals, scores):
         self.proposals, self.scores = proposals, scores
-        self.anchored[:] = -1
         self.forget()
 
     def forget(self):
         """Call this after changing `points`."""
-        self.known = np.full((self.slots, 2), -1.0)
+        for index in range(self.slots):
+            self.slot(index).beta = self.slot(index).known = -1
+
+    cdef inline Slot *slot(self, Py_ssize_t index) noexcept nogil:
+        return <Slot *>&self.notes[index, 0]
 
     cdef void draw(self, int64_t batch) noexcept nogil:
         cdef vu words[4]
@@ -241,48 +115,71 @@ cdef class Points(Walkers):
                     normals[k * half + vector * LANES + i] = pair[k][i]
 
     cdef int step(self, int64_t sweep) except -1 nogil:
+        """Jumps and steps are sorted, and moves accepted, without branches: both are random."""
         cdef const double *betas = &self.beta[0, 0]
-        cdef Py_ssize_t slot, first = sweep % self.batch * self.slots
+        cdef Py_ssize_t slot, i, jumps = 0, first = sweep % self.batch * self.slots
+        cdef Slot *slots = self.slot(0)
+        cdef Py_ssize_t *jumpers = &self.jumpers[0]
         if self.drawn != 2 * (sweep // self.batch) + (self.purpose == PROPOSAL):
             self.drawn = 2 * (sweep // self.batch) + (self.purpose == PROPOSAL)
             self.draw(sweep // self.batch)
         for slot in range(self.slots):
-            if self.anchored[slot] != betas[slot]:
-                self.anchored[slot] = betas[slot]
-                self.moves[slot, 0] = self.proposals.anchor(betas[slot])
-            self.moves[slot, 1] = self.proposals.propose(
-                self.moves[slot, 0], &self.points[slot, 0],
+            if slots[slot].beta != betas[slot]:
+                slots[slot].beta = betas[slot]
+                slots[slot].anchor = self.proposals.anchor(betas[slot])
+                slots[slot].scored = betas[slot] == self.proposals.odds[slots[slot].anchor, BETA]
+            slots[slot].column = self.proposals.propose(
+                slots[slot].anchor, &self.points[slot, 0],
                 &self.normals[(first + slot) * self.dim], &self.dice[0, first + slot],
                 self.dice.shape[1], &self.proposed[slot, 0])
+            jumpers[jumps] = slot
+            jumps += slots[slot].column == JUMPS
+        self.proposals.finish()
         self.landscape.evaluate(&self.proposed[0, 0], self.slots, self.padded + DOUBLES,
                                 &self.found[0, 0], &self.found[1, 0])
         for slot in range(self.slots):
-            self.decide(slot, betas[slot], self.dice[ACCEPT, first + slot])
+            slots[slot].before = (self.points[slot, self.padded]
+                               - betas[slot] * self.points[slot, self.padded + 1])
+            slots[slot].after = self.found[0, slot] - betas[slot] * self.found[1, slot]
+        for i in range(jumps):
+            self.weigh_jump(jumpers[i], slots + jumpers[i])
+        self.proposals.finish()
+        for i in range(jumps):
+            self.correct_jump(slots + jumpers[i])
+        for slot in range(self.slots):
+            self.decide(slot, slots + slot, self.dice[ACCEPT, first + slot])
         return 0
 
-    cdef inline void decide(self, Py_ssize_t slot, double beta, float noise) noexcept nogil:
-        cdef double *x = &self.points[slot, 0]
-        cdef double *y = &self.proposed[slot, 0]
-        cdef Py_ssize_t anchor = self.moves[slot, 0], column = self.moves[slot, 1]
-        cdef double old = x[self.padded] - beta * x[self.padded + 1]
-        cdef double new = self.found[0, slot] - beta * self.found[1, slot]
-        cdef bint scored = beta == self.proposals.odds[anchor, BETA]
-        cdef double *known = &self.known[slot, 0]
-        cdef double drawn = 0
-        if column == JUMPS:
-            if known[0] != anchor:
-                known[0], known[1] = anchor, self.proposals.log_density(anchor, x)
-            drawn = self.proposals.log_density(anchor, y) if new > -INFINITY else 0
-            old, new = old - known[1], new - drawn
-            if scored and self.purpose == PROPOSAL and anchor in (0, self.scores.shape[0] - 1):
-                self.add_to_bridge(anchor, new, old)
-        cdef bint accepted = new - old + noise >= 0
-        self.scores[anchor, column] += scored
-        self.scores[anchor, column + 1] += scored & accepted
-        if accepted:
-            copy_point(x, y, self.padded)
-            x[self.padded], x[self.padded + 1] = self.found[0, slot], self.found[1, slot]
-            known[0], known[1] = anchor if column == JUMPS else -1, drawn
+    cdef inline void weigh_jump(self, Py_ssize_t index, Slot *slot) noexcept nogil:
+        """Ask for the mixture's density at both ends."""
+        if slot.known != slot.anchor:
+            slot.known = slot.anchor
+            self.proposals.ask(slot.anchor, &self.points[index, 0], &slot.here)
+        slot.there = 0
+        if slot.after > -INFINITY:
+            self.proposals.ask(slot.anchor, &self.proposed[index, 0], &slot.there)
+
+    cdef inline void correct_jump(self, Slot *slot) noexcept nogil:
+        """The Hastings factor."""
+        slot.before, slot.after = slot.before - slot.here, slot.after - slot.there
+        if slot.scored and self.purpose == PROPOSAL:
+            if slot.anchor in (0, self.scores.shape[0] - 1):
+                self.add_to_bridge(slot.anchor, slot.after, slot.before)
+
+    cdef inline void decide(self, Py_ssize_t index, Slot *slot, float noise) noexcept nogil:
+        cdef double *ends[2]
+        cdef double densities[2]
+        cdef bint accepted = slot.after - slot.before + noise >= 0
+        ends[0], ends[1] = &self.points[index, 0], &self.proposed[index, 0]
+        densities[0], densities[1] = slot.here, slot.there
+        self.scores[slot.anchor, slot.column] += slot.scored
+        self.scores[slot.anchor, slot.column + 1] += slot.scored & accepted
+        ends[1][self.padded], ends[1][self.padded + 1] = self.found[0, index], self.found[1, index]
+        copy_point(ends[0], ends[accepted], self.padded)
+        ends[0][self.padded] = ends[accepted][self.padded]
+        ends[0][self.padded + 1] = ends[accepted][self.padded + 1]
+        slot.here = densities[accepted]
+        slot.known |= -(accepted & (slot.column != JUMPS))
 
     cdef void add_to_bridge(self, Py_ssize_t anchor, double drawn, double held) noexcept nogil:
         """Bennett's (1976) two sums, whose ratio is Z over its guess."""
@@ -336,7 +233,7 @@ cdef class Points(Walkers):
         cdef vd held
         for slot in range(self.slots):
             if swapped[slot]:
-                self.known[slot, 0] = self.known[slot + 1, 0] = -1
+                self.slot(slot).known = self.slot(slot + 1).known = -1
                 x = &self.points[slot, 0]
                 for i in range(size // DOUBLES):
                     held = load_doubles(x)
@@ -348,7 +245,9 @@ cdef class Points(Walkers):
         memcpy(&self.stashed[0, 0], &self.points[0, 0], self.slots * self.points.strides[0])
 
     cdef void unstash(self, Py_ssize_t chain) noexcept nogil:
-        self.known[chain * self.rungs:(chain + 1) * self.rungs, 0] = -1
+        cdef Py_ssize_t rung
+        for rung in range(self.rungs):
+            self.slot(chain * self.rungs + rung).known = -1
         memcpy(&self.points[chain * self.rungs, 0], &self.stashed[chain * self.rungs, 0],
                self.rungs * self.points.strides[0])
 

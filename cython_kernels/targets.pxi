@@ -22,15 +22,24 @@ cdef class Target:
         return values
 
 
+cdef enum:
+    MOST_TERMS = 64
+
+
 cdef inline double log_sum_exp(const double *terms, Py_ssize_t n) noexcept nogil:
     cdef double top = terms[0], total = 0
-    cdef Py_ssize_t k
+    cdef Py_ssize_t k, count = 0
+    cdef double gaps[MOST_TERMS]
     for k in range(1, n):
         top = max(top, terms[k])
-    for k in range(n):
-        if terms[k] > top - 37:
-            total += 1 if terms[k] == top else fast_exp(terms[k] - top)
-    return top if total == 1 else top + fast_log(total)
+    for k in range(n):  # without branches, which could not be foreseen
+        gaps[count] = terms[k] - top
+        count += gaps[count] > -37
+    if count < 2:
+        return top
+    for k in range(count):
+        total += fast_exp(gaps[k])
+    return top + fast_log(total)
 
 
 cdef class Mixture(Target):

@@ -102,8 +102,9 @@ def test_every_level_has_its_own_distribution(method):
 def test_the_harness_catches_jumps_without_their_hastings_factor(monkeypatch):
     honest = compiled.Proposals
 
-    def careless(borders, odds, heights, shares, means, roots, whiteners, *rest):
-        return honest(borders, odds, heights, shares, means, roots, 0.95 * whiteners, *rest)
+    def careless(*arguments):
+        *before, whiteners, periods, extent = arguments
+        return honest(*before, 0.95 * whiteners, periods, extent)
 
     monkeypatch.setattr(compiled, "Proposals", careless)
     result = pt.run(awkward_density(), evaluations=1_500_000, seed=1)

@@ -173,12 +173,16 @@ class Block:
                 along = along + x * self.strides[axis]
         return run * self._per_run * LANES + along
 
-    def nodes(self, local: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
-        """For sites at these coordinates within the block, 32 times their word plus their bit."""
-        parity = (sum(local) + sum(self.origin)) % 2
+    def sites(self, local: Sequence[NDArray[np.int64]]) -> NDArray[np.int64]:
+        """For these coordinates within the block, 64 times the chunk's word plus the site's bit."""
         grid = (local[0] // CHUNK, *local[1:])
         word = sum((x + 1) * s for x, s in zip(grid, self.strides, strict=True))
-        return 32 * (parity * self.words + word) + local[0] % CHUNK // 2
+        return CHUNK * word + local[0] % CHUNK
+
+    def odd_rows(self) -> NDArray[np.int64]:
+        """For each word of one chunk's grid, ghosts included, the parity of its row."""
+        rows = np.indices([count + 2 for count in self.counts[1:]]).sum(0)
+        return (rows.ravel() + sum(self.origin[1:]) - len(self.origin[1:])) % 2
 
     def plane_coordinates(self, axis: int) -> NDArray[np.int64]:
         """The global coordinate of each plane of an axis, in the order that pairs.pxi counts."""

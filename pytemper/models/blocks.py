@@ -59,7 +59,7 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
         terms, limbs = spins.term_count(lattice), lattice.fixed_point.limbs
         words = 5 + 2 * terms + min(side + 1, CHUNK) * limbs * terms
         words += -(-layout.walkers // layout.teams) * (6 + 4 * _keeps_streams(lattice))
-        words += request.merging * CHUNK * (1 + 2 * max(limbs, 1))
+        words += request.merging * CHUNK * (1 + max(limbs, 1))
         return int(4 * words * chunks)
 
     def __init__(self, lattice: "Lattice", request: Request, world: World) -> None:

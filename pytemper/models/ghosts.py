@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytemper.kernels import compiled
-from pytemper.models.block import CHUNK, Block
+from pytemper.models.block import CHUNK, Block, pack
 from pytemper.parallel.torus import Face, Torus
 
 # Where words begin, and the step from one run of them to the next.
@@ -26,9 +26,7 @@ def _plane(block: Block, axis: int, x: int, parity: int) -> tuple[Span, int, int
 
 def _bit_masks(block: Block, x: int, parity: int) -> NDArray[np.uint32]:
     """The bit of plane x of the packed axis, in those rows whose word of `parity` holds it."""
-    rows = np.indices([count + 2 for count in block.counts[1:]]).sum(0)
-    rows += sum(block.origin[1:]) - len(block.origin[1:])
-    return np.where((rows.ravel() + x) % 2 == parity, 1 << x % CHUNK // 2, 0).astype(np.uint32)
+    return np.where((block.odd_rows() + x) % 2 == parity, 1 << x % CHUNK // 2, 0).astype(np.uint32)
 
 
 def ghosts_of(block: Block, torus: Torus) -> Any:
@@ -66,15 +64,19 @@ def ghosts_of(block: Block, torus: Torus) -> Any:
 
 def merger_of(walkers: Any, block: Block, torus: Torus) -> Any:
     """The compiled `Merger` of a block, which joins clusters across the same faces."""
-    nodes, sites = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
+    here, numbers = [np.zeros(0, np.int64)], [np.zeros(0, np.int64)]
     for face in torus.faces:
         ranges = [np.arange(size) for size in block.size]
         ranges[face.axis] = np.array([0 if face.step < 0 else block.size[face.axis]])
         local = np.ix_(*ranges)
-        nodes.append(block.nodes(local).ravel())
+        here.append(block.sites(local).ravel())
         where = [x + start for x, start in zip(local, block.origin, strict=True)]
-        sites.append(np.ravel(np.ravel_multi_index(where, block.shape, mode="wrap")))
-    mine = np.concatenate(sites)
+        numbers.append(np.ravel(np.ravel_multi_index(where, block.shape, mode="wrap")))
+    sites, mine = np.concatenate(here), np.concatenate(numbers)
     rim = np.unique(np.concatenate(torus.world.gather(mine)))
-    numbers = np.searchsorted(rim, mine).astype(np.int32)
-    return compiled.Merger(walkers, np.concatenate(nodes).astype(np.int32), numbers, len(rim))
+    odd_rows = np.tile(block.odd_rows(), block.counts[0] + 2).astype(np.uint8)
+    reach = np.zeros(len(odd_rows), np.uint64)
+    reach[block.piece(block.box).words] = pack(np.ones(block.size[0], bool))
+    np.bitwise_or.at(reach, sites // CHUNK, np.uint64(1) << (sites % CHUNK).astype(np.uint64))
+    places = np.searchsorted(rim, mine).astype(np.int32)
+    return compiled.Merger(walkers, reach, odd_rows, sites.astype(np.int32), places, len(rim))

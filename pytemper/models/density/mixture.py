@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -14,7 +15,7 @@ LOG_2PI = math.log(2 * math.pi)
 def log_sum_exp(terms: Floats) -> Floats:
     """Along the first axis."""
     top = terms.max(0)
-    return top + np.log(np.exp(terms - top).sum(0))
+    return top + np.log(np.exp(np.maximum(terms - top, -200)).sum(0))
 
 
 def lower_root(factor: Floats) -> Floats:
@@ -23,17 +24,25 @@ def lower_root(factor: Floats) -> Floats:
     return (upper * np.copysign(1, np.diagonal(upper, 0, -2, -1))[..., None]).swapaxes(-1, -2)
 
 
-def invert(lower: Floats) -> Floats:
-    """Its transpose needs no pivoting, so badly scaled parameters lose no digits."""
-    return np.linalg.inv(lower.swapaxes(-1, -2)).swapaxes(-1, -2)
-
-
-def offsets(points: Floats, centre: Floats, periods: Floats) -> Floats:
-    """From the centre to the points, the short way round."""
-    offset = points - centre
+def offsets(columns: Floats, centre: Floats, periods: Floats) -> Floats:
+    """From the centre to [coordinate, point] points, the short way round."""
+    offset = columns - centre[:, None]
     if periods.any():
-        offset -= periods * np.rint(offset / np.where(periods > 0, periods, np.inf))
+        turns = np.rint(offset / np.where(periods > 0, periods, np.inf)[:, None])
+        offset -= periods[:, None] * turns
     return offset
+
+
+@dataclass(frozen=True)
+class Tempered:
+    """A mixture at several temperatures."""
+
+    log_masses: Floats  # [temperature, component]
+    log_volumes: Floats  # likewise: the mass over the height
+    means: Floats  # [temperature, component, coordinate]
+    precisions: Floats  # [temperature, component, axis]
+    axes: Floats  # [component, coordinate, axis]
+    whiteners: Floats  # their inverses
 
 
 @dataclass(frozen=True)
@@ -57,51 +66,57 @@ class Mixture:
         return cls(*(np.array(tree[field.name]) for field in fields(cls)))
 
     def save(self) -> Tree:
-        return dict(vars(self))
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def __len__(self) -> int:
         return len(self.heights)
 
     def __add__(self, other: "Mixture") -> "Mixture":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        pairs = zip(self.save().values(), other.save().values(), strict=True)
         return Mixture(*(np.concatenate(pair) for pair in pairs))
 
     def take(self, which: Floats | slice | list[int]) -> "Mixture":
-        return Mixture(*(values[which] for values in vars(self).values()))
+        return Mixture(*(values[which] for values in self.save().values()))
 
     @property
     def log_masses(self) -> Floats:
         sizes = np.log(np.diagonal(self.roots, 0, 1, 2)).sum(1)
         return self.heights + sizes + self.means.shape[1] * LOG_2PI / 2
 
+    @cached_property
+    def whiteners(self) -> Floats:
+        """The roots' inverses. Transposed, they need no pivoting, and bad scaling costs nothing."""
+        return np.linalg.inv(self.roots.swapaxes(1, 2)).swapaxes(1, 2)
+
     def heaviest(self, count: int) -> "Mixture":
         return self.take(np.argsort(-self.log_masses, kind="stable")[:count].tolist())
 
     def distances(self, points: Floats, periods: Floats) -> Floats:
         """[component, point]: squared, in standard deviations."""
-        rows = [
-            np.square(whitener @ offsets(points, mean, periods).T).sum(0)
-            for mean, whitener in zip(self.means, invert(self.roots), strict=True)
-        ]
-        return np.array(rows).reshape(len(self), len(points))
+        columns, found = np.ascontiguousarray(points.T), np.empty((len(self), len(points)))
+        for mean, whitener, row in zip(self.means, self.whiteners, found, strict=True):
+            z = whitener @ offsets(columns, mean, periods)
+            np.einsum("ip,ip->p", z, z, out=row)
+        return found
 
     def terms(self, points: Floats, periods: Floats) -> Floats:
         """[component, point] log densities."""
         return self.heights[:, None] - self.distances(points, periods) / 2
 
-    def tempered(self, temperature: float, box: Floats, periods: Floats) -> "Mixture":
+    def tempered(self, temperatures: Floats, box: Floats, periods: Floats) -> "Tempered":
         """Its components to the power 1/T. As T grows, they near a normal that fills the box."""
-        beta, (low, high) = 1 / temperature, box
-        wall = math.sqrt(12 * max(1 - beta, 0)) / (high - low)
-        whiteners = invert(self.roots) * math.sqrt(beta)
-        walls = np.broadcast_to(np.diag(wall), whiteners.shape)
-        stacked = np.concatenate([whiteners, walls], 1).swapaxes(1, 2)
-        # Reversing the coordinates turns a root of the precision into one of the covariance.
-        roots = invert(lower_root(stacked[:, ::-1])).swapaxes(1, 2)[:, ::-1, ::-1]
-        pull = np.where(periods > 0, 0, (low + high) / 2 - self.means) * wall
-        moved = roots @ (roots.swapaxes(1, 2) @ (pull * wall)[..., None])
-        cost = np.square(whiteners @ moved).sum((1, 2))
-        return Mixture(beta * self.heights - cost / 2, self.means + moved[..., 0], roots)
+        betas, (low, high) = 1 / temperatures[:, None, None], box
+        walls, wall = np.maximum(1 - betas, 0), math.sqrt(12) / (high - low)
+        # Along these axes both a component and that normal are uncorrelated.
+        _, stiffness, turns = np.linalg.svd(wall[:, None] * self.roots)
+        axes = self.roots @ turns.swapaxes(1, 2)
+        precisions = betas + walls * stiffness * stiffness
+        pull = np.where(periods > 0, 0, (low + high) / 2 - self.means) * wall * wall
+        shifts = walls * np.einsum("kij,ki->kj", axes, pull) / precisions
+        heights = betas[..., 0] * (self.heights - np.square(shifts).sum(2) / 2)
+        volumes = self.log_masses - self.heights - np.log(precisions).sum(2) / 2
+        means = self.means + np.einsum("kij,tkj->tki", axes, shifts)
+        return Tempered(heights + volumes, volumes, means, precisions, axes, turns @ self.whiteners)
 
     def refitted(self, points: Floats, worth: float, periods: Floats, most: int) -> "Mixture":
         """By expectation-maximisation, on draws that are worth `worth` independent ones.
@@ -113,17 +128,20 @@ class Mixture:
         fitted, affordable = self, min(most, int(worth / (10 + dim * (dim + 1) / 2)))
         for _ in range(min(affordable - len(self), len(self))):
             fitted = fitted._split()
-        prior, strength = fitted, dim + 2
+        prior, strength, columns = fitted, dim + 2, np.ascontiguousarray(points.T)
+        frames = zip(prior.means, prior.whiteners, strict=True)
+        whitened = [whitener @ offsets(columns, mean, periods) for mean, whitener in frames]
         for _ in range(8):
             terms = fitted.terms(points, periods)
-            shares = np.exp(terms - log_sum_exp(terms)) * (worth / len(points))
+            # Numbers too small to count are also very slow to multiply.
+            shares = np.exp(np.maximum(terms - terms.max(0), -200))
+            shares *= worth / len(points) / shares.sum(0)
             counts = shares.sum(1)
             means, roots = prior.means.copy(), prior.roots.copy()
-            for k, whitener in enumerate(invert(prior.roots)):
-                z = offsets(points, prior.means[k], periods) @ whitener.T
-                shift = shares[k] @ z / (counts[k] + 1)
-                z -= shift
-                scatter = (shares[k] * z.T) @ z + strength * np.eye(dim)
+            for k, z in enumerate(whitened):
+                shift = z @ shares[k] / (counts[k] + 1)
+                z = z - shift[:, None]
+                scatter = (shares[k] * z) @ z.T + strength * np.eye(dim)
                 scatter += 1e-12 * np.diag(np.diag(scatter))
                 means[k] += prior.roots[k] @ shift
                 roots[k] = prior.roots[k] @ np.linalg.cholesky(scatter / (counts[k] + strength))

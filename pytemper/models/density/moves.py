@@ -9,7 +9,7 @@ import numpy as np
 
 from pytemper.kernels import compiled
 from pytemper.models.density.climb import Ground
-from pytemper.models.density.mixture import Mixture, invert, log_sum_exp
+from pytemper.models.density.mixture import Mixture, Tempered, log_sum_exp
 from pytemper.models.density.targets import Floats
 from pytemper.storage.tree import Tree
 
@@ -42,7 +42,7 @@ class Tuning:
         )
 
     def improved(self, scores: Floats, dim: int) -> "Tuning":
-        """From the [anchor, column] scores of points.pxi, at these temperatures."""
+        """From the [anchor, column] scores of proposals.pxi, at these temperatures."""
         steps, stepped, jumps, jumped, from_mixture, from_target = scores.T[:6]
         wanted = 0.234 + 0.2 / dim
         rates = (stepped + 3 * wanted) / (steps + 3)
@@ -67,22 +67,23 @@ def _padded(values: Floats) -> Floats:
     return out
 
 
-def _proposals(anchors: Floats, odds: Floats, mixtures: list[Mixture], ground: Ground) -> Any:
-    weights = np.array([np.exp(m.log_masses - log_sum_exp(m.log_masses)) for m in mixtures])
+def _by_vector(matrices: Floats) -> Floats:
+    """[component, row, column] as [component, vector of rows, column, lane]."""
+    count, _, dim = matrices.shape
+    columns = _padded(matrices.swapaxes(1, 2)).reshape(count, dim, -1, compiled.padding)
+    return _padded(columns.swapaxes(1, 2))
+
+
+def _proposals(anchors: Floats, odds: Floats, mixture: Tempered, ground: Ground) -> Any:
+    weights = np.exp(mixture.log_masses - log_sum_exp(mixture.log_masses.T)[:, None])
     weights = (1 - FLOOR) * weights + FLOOR / weights.shape[1]
-    heights = [
-        Mixture.of_masses(np.log(w), m.means, m.roots).heights
-        for w, m in zip(weights, mixtures, strict=True)
-    ]
-    roots = np.array([m.roots for m in mixtures])
     return compiled.Proposals(
         1 / np.sqrt(anchors[:-1] * anchors[1:]),
         np.column_stack([odds, 1 / anchors]),
-        np.array(heights),
+        np.log(weights) - mixture.log_volumes,
         np.cumsum(weights, 1),
-        _padded(np.array([m.means for m in mixtures])),
-        _padded(roots.swapaxes(2, 3)),
-        _padded(invert(roots).swapaxes(2, 3)),
+        *map(_padded, (mixture.means, 1 / np.sqrt(mixture.precisions), mixture.precisions)),
+        *map(_by_vector, (mixture.axes, mixture.whiteners)),
         ground.periods,
         ground.extent,
     )
@@ -92,16 +93,16 @@ def fixed_proposals(anchors: Floats, sizes: Floats, ground: Ground) -> Any:
     """Plain normal steps."""
     dim, odds = len(ground.periods), np.zeros((len(anchors), 5))
     odds[:, 0] = sizes
-    unit = Mixture(np.zeros(1), np.zeros((1, dim)), np.eye(dim)[None])
-    return _proposals(anchors, odds, [unit] * len(anchors), ground)
+    flat, ones, axes = np.zeros((len(anchors), 1)), np.ones((len(anchors), 1, dim)), np.eye(dim)[None]
+    return _proposals(anchors, odds, Tempered(flat, flat, 0 * ones, ones, axes, axes), ground)
 
 
 def tuned_proposals(
     mixture: Mixture, tuning: Tuning, ground: Ground, jumps: bool, searching: bool
 ) -> tuple[Any, Floats]:
     """The proposals at the temperatures of `tuning`, and the guesses of log Z that they use."""
-    mixtures = [mixture.tempered(t, ground.box, ground.periods) for t in tuning.temperatures]
-    log_z = np.array([log_sum_exp(m.log_masses) for m in mixtures]) + tuning.log_z_shifts
+    tempered = mixture.tempered(tuning.temperatures, ground.box, ground.periods)
+    log_z = log_sum_exp(tempered.log_masses.T) + tuning.log_z_shifts
     sizes = 2.38 / math.sqrt(len(ground.periods)) * np.exp(tuning.log_steps)
     shares = tuning.jump_shares * (jumps and not searching)
     # Hotter levels are there to find what the mixture lacks, which jumps cannot.
@@ -109,4 +110,4 @@ def tuned_proposals(
     shares = np.minimum(shares, np.where(hotter, MOST_HOT_JUMPS, 1))
     along_axes = (1 - shares) * (0.5 if searching else 0.1)
     odds = np.column_stack([sizes, shares, along_axes, (1 - shares) * 0.05, log_z])
-    return _proposals(tuning.temperatures, odds, mixtures, ground), log_z
+    return _proposals(tuning.temperatures, odds, tempered, ground), log_z

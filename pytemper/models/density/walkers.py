@@ -45,8 +45,7 @@ class DensityWalkers(Walkers, compiled.Points):
     def use_ladder(self, temperatures: Floats) -> None:
         if temperatures[0] == 0:
             raise ValueError("a density cannot be annealed to T = 0")
-        dim = self.space.density.dim
-        most = 1024 if self.space.density.step and dim <= 32 else 64 if dim <= 100 else 16
+        most = 1024 if self.space.density.step else 64
         picks = np.linspace(0, len(temperatures) - 1, min(most, len(temperatures))).round()
         self.anchors = temperatures[picks.astype(int)]
         kept = 1.0 if 1 in temperatures else temperatures[0]
