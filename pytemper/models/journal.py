@@ -23,25 +23,27 @@ class Journal:
     """A function's values, by the digest of each batch of points. `overdue()` ends the search."""
 
     def __init__(self, overdue: Callable[[], bool], saved: Tree | None) -> None:
-        self._overdue, self._unchecked = overdue, bool(saved)
-        self._values: dict[int, Values] = {}
+        self._overdue, self._checked = overdue, False
+        self._recalled: dict[int, Values] = {}
         if saved:
             batches = np.split(np.asarray(saved["values"]), np.asarray(saved["ends"]))
-            self._values = dict(zip(np.asarray(saved["keys"]).tolist(), batches, strict=False))
+            self._recalled = dict(zip(np.asarray(saved["keys"]).tolist(), batches, strict=False))
+        self._values = dict(self._recalled)
 
     def evaluate(self, function: Callable[[Values], Values], points: Values) -> Values:
         key = int.from_bytes(hashlib.sha256(points.data).digest()[:8])
-        if key in self._values and self._unchecked:
-            self._unchecked = False
+        if key in self._recalled and not self._checked:
+            self._checked = True
             if not np.array_equal(function(points), self._values[key]):
                 self.clear()  # they are another function's
-        if key not in self._values:
+        if key not in self._recalled:
             self._values[key] = function(points)
             if self._overdue():
                 raise Interrupted
         return self._values[key]
 
     def clear(self) -> None:
+        self._recalled.clear()
         self._values.clear()
 
     def save(self) -> Tree:
