@@ -70,6 +70,7 @@ MODELS = {
     "+-J 8 x 8 x 8, 10 samples": lambda: L((8, 8, 8), samples=10),
     "+-J 8 x 8 x 8, 100 samples": lambda: L((8, 8, 8), samples=100),
     "+-J 7 x 7 x 7, 2,560 samples": lambda: L((7, 7, 7), samples=2560),
+    "+-J 8 x 8 x 8, 256 samples, field": lambda: L((8, 8, 8), field=0.3, samples=256),
     "+-J 16 x 16, 256 samples": lambda: L((16, 16), samples=256),
     "Gaussian 8 x 8 x 8, 256 samples": lambda: L((8, 8, 8), "gaussian", samples=256),
     "graph, 20 nodes": lambda: graph(20, 4),

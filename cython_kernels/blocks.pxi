@@ -22,6 +22,7 @@ cdef enum:
 cdef struct Grid:
     int axes
     int bits  # that are in use in a word
+    uint32_t inert  # as in `SpinWalkers`
     Py_ssize_t words  # of one parity, ghosts included
     Py_ssize_t vectors
     Py_ssize_t strides[MAX_AXES]
@@ -62,7 +63,7 @@ cdef inline vu broken_terms(const Grid *grid, const int terms, const uint32_t *b
     cdef int k
     neighbours(grid, terms // 2, block, vector, parity, broken)
     if terms & 1:
-        broken[terms - 1] = splat(0)
+        broken[terms - 1] = spins & splat(grid.inert)
     for k in range(terms):
         broken[k] = xor3(broken[k], spins, load(signs + k * LANES))
     return spins
@@ -90,7 +91,7 @@ cdef inline void update_pass(Grid grid, const int terms, const int limbs, Pass s
         place = load(grid.places + vector * LANES)
         if heat == NULL:
             flips = (shared_real_flips(broken, terms, limbs, grid.bits, weights, True, any_gain())
-                     if limbs else unit_descents(broken, terms // 2))
+                     if limbs else unit_descents(broken, terms))
         else:
             if streams == NULL:
                 philox(key, place, splat(walker), stream)
@@ -98,9 +99,10 @@ cdef inline void update_pass(Grid grid, const int terms, const int limbs, Pass s
                 for k in range(4):
                     stream[k] = load(streams + (4 * vector + k) * LANES)
             if limbs:
-                flips = real_flips(broken, terms, limbs, grid.bits, weights, stream, heat.warmth)
+                flips = real_flips(broken, terms, limbs, grid.bits, weights, mask, stream,
+                                   heat.warmth)
             else:
-                flips = unit_flips(broken, terms // 2, mask, &heat.limits, stream, key, place,
+                flips = unit_flips(broken, terms, mask, &heat.limits, stream, key, place,
                                    splat(walker))
             if streams != NULL:
                 for k in range(4):
@@ -133,9 +135,11 @@ cdef inline void tally_block(Grid grid, const int terms, const int limbs, const 
             if limbs == 0:
                 mask = load(grid.masks + (parity * grid.vectors + vector) * LANES)
                 counts = splat(0)
-                for k in range((terms + parities - 1) // parities):
+                for k in range((terms & ~1) // parities):
                     counts = counts + byte_counts(broken[parities * k] & mask)
                 add_totals(&totals[BROKEN], add_bytes(counts))
+                if terms & 1:
+                    add_totals(&totals[BROKEN + 1], add_bytes(byte_counts(broken[terms - 1] & mask)))
                 continue
             bit = splat(1)  # what is not a site has no weight
             for _ in range(grid.bits):
@@ -155,6 +159,10 @@ cdef inline void tally_any(Grid grid, int terms, int limbs, const int parities,
         tally_block(grid, 4, 0, parities, block, tallies)
     elif limbs == 0 and terms == 6:
         tally_block(grid, 6, 0, parities, block, tallies)
+    elif limbs == 0 and terms == 5:
+        tally_block(grid, 5, 0, 2, block, tallies)
+    elif limbs == 0 and terms == 7:
+        tally_block(grid, 7, 0, 2, block, tallies)
     elif limbs == 0:
         tally_block(grid, terms, 0, parities, block, tallies)
     elif limbs == 1 and terms == 4:
@@ -214,6 +222,7 @@ cdef class Blocks(SpinWalkers):
         self.grid.axes, self.grid.bits, self.grid.words = self.axes, block.bits, block.words
         self.grid.vectors, self.grid.starts, self.grid.places = len(starts), &starts[0], &places[0]
         self.grid.masks, self.grid.signs, self.grid.weights = &masks[0], &signs[0], &weights[0]
+        self.grid.inert = self.inert
         for a, stride in enumerate(block.strides):
             self.grid.strides[a] = stride
         self.pass_count = len(block.passes)
@@ -246,7 +255,7 @@ cdef class Blocks(SpinWalkers):
             if self.limbs:
                 heat.warmth = warmth_of(beta, self.unit)
             else:
-                set_thresholds(&heat.limits, beta, self.unit, self.axes)
+                set_thresholds(&heat.limits, beta, &self.class_costs[0], self.terms)
             for sweep in range(start, stop):
                 streams = self.streams_at(i, sweep)
                 for turn in range(self.pass_count):
@@ -287,6 +296,10 @@ cdef class Blocks(SpinWalkers):
             update_pass(self.grid, 4, 0, sites, block, heat, streams, key, walker)
         elif limbs == 0 and terms == 6:
             update_pass(self.grid, 6, 0, sites, block, heat, streams, key, walker)
+        elif limbs == 0 and terms == 5:
+            update_pass(self.grid, 5, 0, sites, block, heat, streams, key, walker)
+        elif limbs == 0 and terms == 7:
+            update_pass(self.grid, 7, 0, sites, block, heat, streams, key, walker)
         elif limbs == 0:
             update_pass(self.grid, 8, 0, sites, block, heat, streams, key, walker)
         elif terms == 4:

@@ -4,115 +4,9 @@ import numpy as np
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t
 from libc.string cimport memset
 
-from flips cimport (
-    MAX_AXES, MAX_TERMS, acceptance, any_gain, broken_weight, coefficient, needed_gain,
-    shared_real_flips, shared_unit_flips, unit_descents, warmth_of,
-)
-from lanes cimport (
-    LANES, Totals, add_totals, any_bit, as_float, clear_totals, lane, load, next_lanes,
-    previous_lanes, splat, store, total_of, vf, vu, xor3,
-)
-from streams cimport CLUSTER, Key, key_of, philox, xoshiro
-
-
-cdef struct Sheet:
-    # One vector for each site, and the coefficients of the samples in it.
-    uint32_t *spins  # [site, lane]
-    const int32_t *neighbours  # [site, 2 * axis + backward]: LANES times the site
-    const uint32_t *signs  # [site, term] and, if they differ by lane, [lane]
-    const int32_t *weights  # [site, bit, limb, term], and likewise
-    Py_ssize_t sites
-    int bits
-
-
-cdef inline vu sheet_terms(const Sheet *sheet, const int terms, const bint by_lane,
-                           Py_ssize_t site, vu *broken) noexcept nogil:
-    """Mark a site's terms that raise the energy; return its spins."""
-    cdef vu spins = load(sheet.spins + site * LANES), other
-    cdef int k, bonds = terms & ~1
-    for k in range(terms):
-        other = load(sheet.spins + sheet.neighbours[site * bonds + k]) if k < bonds else splat(0)
-        broken[k] = xor3(spins, other, coefficient(sheet.signs, site * terms + k, by_lane))
-    return spins
-
-
-cdef inline void sweep_sheet(Sheet sheet, const int terms, const int limbs, const bint by_lane,
-                             const vu *rule, const vu *seed) noexcept nogil:
-    """One sweep; the samples of a word share a uniform. Without a `seed`, only descend.
-
-    `rule` is the acceptance of each class of +-J flips or, with limbs, the warmth.
-    """
-    cdef vu broken[MAX_TERMS]
-    cdef vu stream[4]
-    cdef vu limits[MAX_AXES]
-    cdef vu spins, flips
-    cdef vf needed
-    cdef const int32_t *weights = sheet.weights
-    cdef Py_ssize_t site, k
-    for k in range(4):
-        stream[k] = seed[k] if seed else splat(0)
-        limits[k] = rule[k]
-    for site in range(sheet.sites):
-        spins = sheet_terms(&sheet, terms, by_lane, site, broken)
-        if limbs == 0:
-            flips = (shared_unit_flips(broken, terms // 2, xoshiro(stream), limits) if seed
-                     else unit_descents(broken, terms // 2))
-        else:
-            needed = needed_gain(xoshiro(stream), as_float(limits[0])) if seed else any_gain()
-            flips = shared_real_flips(broken, terms, limbs, sheet.bits, weights, by_lane, needed)
-            weights += sheet.bits * limbs * terms * (LANES if by_lane else 1)
-        store(sheet.spins + site * LANES, spins ^ flips)
-
-
-cdef inline void sweep_any(Sheet sheet, int terms, int limbs, const bint by_lane, const vu *rule,
-                           const vu *seed) noexcept nogil:
-    # Each call with constant arguments is compiled into a loop of its own.
-    if seed == NULL or limbs == 2 or not 4 <= terms <= 8:
-        sweep_sheet(sheet, terms, limbs, by_lane, rule, seed)
-    elif limbs == 0 and terms == 4:
-        sweep_sheet(sheet, 4, 0, by_lane, rule, seed)
-    elif limbs == 0 and terms == 6:
-        sweep_sheet(sheet, 6, 0, by_lane, rule, seed)
-    elif limbs == 0:
-        sweep_sheet(sheet, 8, 0, by_lane, rule, seed)
-    elif terms == 4:
-        sweep_sheet(sheet, 4, 1, by_lane, rule, seed)
-    elif terms == 6:
-        sweep_sheet(sheet, 6, 1, by_lane, rule, seed)
-    else:
-        sweep_sheet(sheet, terms, 1, by_lane, rule, seed)
-
-
-cdef inline void count_broken(Sheet sheet, const int terms, const bint by_lane,
-                              Counter *counter) noexcept nogil:
-    cdef vu broken[MAX_TERMS]
-    cdef Py_ssize_t site, k
-    for site in range(sheet.sites):
-        sheet_terms(&sheet, terms, by_lane, site, broken)
-        for k in range(0, terms, 2):
-            push(counter, broken[k])
-
-
-cdef inline void weigh_broken(Sheet sheet, const int terms, int limbs, int limb,
-                              const bint by_lane, int64_t *out) noexcept nogil:
-    cdef vu broken[MAX_TERMS]
-    cdef Totals totals[32]
-    cdef Py_ssize_t site, row = terms * (LANES if by_lane else 1)
-    cdef const int32_t *weights = sheet.weights + limb * row
-    cdef vu mask
-    cdef int bit, i
-    for bit in range(sheet.bits):
-        clear_totals(&totals[bit])
-    for site in range(sheet.sites):
-        sheet_terms(&sheet, terms, by_lane, site, broken)
-        mask = splat(1)
-        for bit in range(sheet.bits):
-            add_totals(&totals[bit], broken_weight(broken, terms, 2, mask, weights, by_lane))
-            mask = mask + mask
-            weights += limbs * row
-    for bit in range(sheet.bits):
-        for i in range(LANES):
-            out[bit * LANES + i] = total_of(&totals[bit], i)
+from flips cimport MAX_CLASSES, acceptance, classes_of, warmth_of
+from lanes cimport LANES, any_bit, lane, load, next_lanes, previous_lanes, splat, store, vu, xor3
+from streams cimport CLUSTER, Key, key_of, philox
 
 
 ctypedef fused count_t:
@@ -135,7 +29,7 @@ cdef class Ensemble(SpinWalkers):
     cdef const uint32_t[:, ::1] signs  # [tile, ...]
     cdef const int32_t[:, ::1] weights  # [tile, ...]
     cdef const int32_t[:, ::1] plane_sites  # [wave axis, site], plane after plane
-    cdef uint32_t[:, :, :, ::1] rules  # [chain, vector, 4, lane]
+    cdef uint32_t[:, :, :, ::1] rules  # [chain, vector, class, lane]
     cdef uint32_t[:, ::1] columns  # [(word in tile, rung), lane of a tile]
     cdef uint32_t[::1] masks  # [lane of a tile]
     cdef uint32_t[:, :, ::1] scratch  # [(unlike, cluster), site, lane]
@@ -147,7 +41,7 @@ cdef class Ensemble(SpinWalkers):
         self.neighbours, self.signs, self.weights = neighbours, signs, weights
         self.plane_sites = plane_sites
         _, chains, vectors, sites, _ = spins.shape
-        self.rules = np.zeros((chains, vectors, 4, LANES), np.uint32)
+        self.rules = np.zeros((chains, vectors, MAX_CLASSES, LANES), np.uint32)
         self.columns = np.array(divmod(np.arange(vectors * LANES), self.rungs), np.uint32)
         self.masks = np.zeros(vectors * LANES, np.uint32)
         self.scratch = np.zeros((2, sites, LANES), np.uint32)
@@ -155,7 +49,8 @@ cdef class Ensemble(SpinWalkers):
     cdef inline Sheet sheet(self, Py_ssize_t tile, Py_ssize_t chain,
                             Py_ssize_t vector) noexcept nogil:
         return Sheet(&self.spins[tile, chain, vector, 0, 0], &self.neighbours[0, 0],
-                     &self.signs[tile, 0], &self.weights[tile, 0], self.spins.shape[3], self.bits)
+                     &self.signs[tile, 0], &self.weights[tile, 0], self.spins.shape[3], self.bits,
+                     self.inert)
 
     cdef inline void draw(self, Key key, Py_ssize_t tile, Py_ssize_t chain, Py_ssize_t vector,
                           vu *out) noexcept nogil:
@@ -174,8 +69,8 @@ cdef class Ensemble(SpinWalkers):
                 if self.limbs:
                     (<float *>rule)[0] = warmth_of(beta, self.unit)
                 else:
-                    for k in range(self.axes):
-                        rule[k * LANES] = <uint32_t>(acceptance(beta, self.unit, k) * 2.0**32)
+                    for k in range(classes_of(self.terms)):
+                        rule[k * LANES] = <uint32_t>(acceptance(beta, self.class_costs[k]) * 2.**32)
 
     cdef int sweep(self, int64_t start, int64_t stop) except -1 nogil:
         cdef vu stream[4]
@@ -244,15 +139,15 @@ cdef class Ensemble(SpinWalkers):
             else:
                 weigh_broken(sheet, self.terms, self.limbs, limb, self.pack > 1, totals)
             self.report(&totals[0], tile, chain, vector, BROKEN + limb)
-        if self.limbs == 0:
+        for limb in range(0 if self.limbs else 1 + (self.terms & 1)):
             reset(&counter)
             if self.pack == 1 and self.terms == 4:
-                count_broken(sheet, 4, False, &counter)
+                count_broken(sheet, 4, 0, False, &counter)
             elif self.pack == 1 and self.terms == 6:
-                count_broken(sheet, 6, False, &counter)
+                count_broken(sheet, 6, 0, False, &counter)
             else:
-                count_broken(sheet, self.terms, self.pack > 1, &counter)
-            self.report_counts(&counter, tile, chain, vector, BROKEN)
+                count_broken(sheet, self.terms, limb, self.pack > 1, &counter)
+            self.report_counts(&counter, tile, chain, vector, BROKEN + limb)
 
     cdef void tally_spins(self, Py_ssize_t tile, Py_ssize_t chain,
                           Py_ssize_t vector) noexcept nogil:

@@ -17,22 +17,31 @@ cdef enum:
     LIMB_BITS = 26  # a second limb holds this many more bits of a coefficient
     MAX_AXES = 4
     MAX_TERMS = 2 * MAX_AXES + 1  # of a site: bond 2a runs forward and 2a + 1 back; the field
+    MAX_CLASSES = 7
     PLANES = 7
     DRAWS = PLANES + 2  # that `unit_flips` takes from its stream
     PREFETCH = 1024  # weights ahead
     EAGER = 15  # sixteenths
 
 
-cdef inline double acceptance(double beta, double unit, int k) noexcept nogil:
-    """The probability of a flip that costs 4 (k + 1) units."""
-    return EAGER / 16.0 * exp(-4 * (k + 1) * unit * beta)
+cdef inline double acceptance(double beta, double cost) noexcept nogil:
+    return EAGER / 16.0 * exp(-cost * beta if cost > 0 else 0)
 
 
-cdef inline void classify(const vu *broken, const int axes, vu *costs) noexcept nogil:
-    """For +-J bonds: costs[k] marks the spins whose flip costs at least 4 (k + 1) units."""
+cdef inline int classes_of(const int terms) noexcept nogil:
+    """For +-J bonds: how many costs a flip can have that does not gain."""
+    return terms if terms & 1 else terms // 2
+
+
+cdef inline void classify(const vu *broken, const int terms, vu *costs) noexcept nogil:
+    """For +-J bonds: costs[k] marks the spins whose flip is in class k, or a dearer one.
+
+    A class is the number of broken bonds under half. A last, odd term splits each in two, and
+    adds one for half of the bonds broken. It is no larger than a bond, on at most three axes.
+    """
     cdef vu ones = broken[0] ^ broken[1], twos = broken[0] & broken[1], fours = splat(0), carry
     cdef vu at_most[MAX_AXES]
-    cdef int a
+    cdef int a, axes = terms // 2
     for a in range(1, axes):
         carry = majority(ones, broken[2 * a], broken[2 * a + 1])
         ones = xor3(ones, broken[2 * a], broken[2 * a + 1])
@@ -43,39 +52,48 @@ cdef inline void classify(const vu *broken, const int axes, vu *costs) noexcept 
     at_most[2] = ~(fours | (twos & ones))
     at_most[3] = ~fours
     for a in range(axes):
-        costs[a] = at_most[axes - 1 - a]
+        if terms & 1:
+            costs[2 * a + 1] = at_most[axes - 1 - a]
+            costs[2 * a] = pick(broken[terms - 1], at_most[axes - 1 - a], at_most[axes - a])
+        else:
+            costs[a] = at_most[axes - 1 - a]
+    if terms & 1:
+        costs[terms - 1] = at_most[0] & ~broken[terms - 1]
 
 
-cdef inline vu unit_descents(const vu *broken, const int axes) noexcept nogil:
+cdef inline vu unit_descents(const vu *broken, const int terms) noexcept nogil:
     """For +-J bonds: the spins whose flip lowers the energy."""
-    cdef vu kept[2 * MAX_AXES]
-    cdef vu gains[MAX_AXES]
+    cdef vu kept[MAX_TERMS]
+    cdef vu costs[MAX_CLASSES]
     cdef int k
-    for k in range(2 * axes):
+    if terms & 1:
+        classify(broken, terms, costs)
+        return ~costs[0]
+    for k in range(terms):
         kept[k] = ~broken[k]
-    classify(kept, axes, gains)
-    return gains[0]
+    classify(kept, terms, costs)
+    return costs[0]
 
 
 cdef struct Thresholds:
     # Each class's acceptance as a binary fraction: PLANES bits, as masks, then 32 more.
-    uint32_t planes[PLANES][MAX_AXES]
-    uint32_t rest[MAX_AXES]  # less that of the class before
+    uint32_t planes[PLANES][MAX_CLASSES]
+    uint32_t rest[MAX_CLASSES]  # less that of the class before
 
 
-cdef inline void set_thresholds(Thresholds *out, double beta, double unit,
-                                const int axes) noexcept nogil:
+cdef inline void set_thresholds(Thresholds *out, double beta, const double *costs,
+                                int terms) noexcept nogil:
     cdef uint64_t fraction, before = 0
     cdef int k, j
-    for k in range(axes):
-        fraction = <uint64_t>(acceptance(beta, unit, k) * <double>(1ULL << (32 + PLANES)))
+    for k in range(classes_of(terms)):
+        fraction = <uint64_t>(acceptance(beta, costs[k]) * <double>(1ULL << (32 + PLANES)))
         out.rest[k] = <uint32_t>(fraction - before)
         before = fraction
         for j in range(PLANES):
             out.planes[j][k] = -<uint32_t>((fraction >> (32 + j)) & 1)
 
 
-cdef inline vu unit_flips(const vu *broken, const int axes, vu mask, const Thresholds *limits,
+cdef inline vu unit_flips(const vu *broken, const int terms, vu mask, const Thresholds *limits,
                           vu *stream, Key key, vu place, vu walker) noexcept nogil:
     """For +-J bonds: the spins of `mask` that flip, each on a uniform of its own.
 
@@ -83,51 +101,51 @@ cdef inline vu unit_flips(const vu *broken, const int axes, vu mask, const Thres
     One in 128 then still ties, and takes a whole draw. The stream gives two such draws and
     Philox any others, so what a word draws never depends on the words beside it.
     """
-    cdef vu costs[MAX_AXES]
+    cdef vu costs[MAX_CLASSES]
     cdef vu extra[4]
     cdef vu r, limit, flips = splat(0), idle = ~splat(0)
     cdef int j, k
-    classify(broken, axes, costs)
+    classify(broken, terms, costs)
     cdef vu ties = costs[0] & mask
     for j in range(PLANES):
         r = xoshiro(stream)
         limit = splat(limits.planes[j][0])
-        for k in range(1, axes):
+        for k in range(1, classes_of(terms)):
             limit = pick(costs[k], splat(limits.planes[j][k]), limit)
         flips = borrow(r, limit, flips)
         ties = ties & ~(r ^ limit)
         if j < 4:
             idle = idle & r
     for _ in range(DRAWS - PLANES):
-        break_tie(xoshiro(stream), costs, axes, limits, &ties, &flips)
+        break_tie(xoshiro(stream), costs, terms, limits, &ties, &flips)
     while any_bit(ties):
         key.purpose += 4 * PART
         philox(key, place, walker, extra)
         for j in range(4):
-            break_tie(extra[j], costs, axes, limits, &ties, &flips)
+            break_tie(extra[j], costs, terms, limits, &ties, &flips)
     return pick(costs[0], flips, ~idle) & mask
 
 
-cdef inline void break_tie(vu r, const vu *costs, const int axes, const Thresholds *limits,
+cdef inline void break_tie(vu r, const vu *costs, const int terms, const Thresholds *limits,
                            vu *ties, vu *flips) noexcept nogil:
     cdef vu first = ties[0] & (splat(0) - ties[0]), limit = splat(limits.rest[0])
     cdef int k
-    for k in range(1, axes):
+    for k in range(1, classes_of(terms)):
         limit = add_if(limit, costs[k], first, splat(limits.rest[k]))
     flips[0] = set_if_below(flips[0], r, limit, first)
     ties[0] = ties[0] ^ first
 
 
-cdef inline vu shared_unit_flips(const vu *broken, const int axes, vu r,
+cdef inline vu shared_unit_flips(const vu *broken, const int terms, vu r,
                                  const vu *limits) noexcept nogil:
     """For +-J bonds: the spins that flip when each word has one uniform, r."""
-    cdef vu costs[MAX_AXES]
+    cdef vu costs[MAX_CLASSES]
     cdef int k
-    classify(broken, axes, costs)
+    classify(broken, terms, costs)
     cdef vu flips = set_if_below(splat(0), r, splat(<uint32_t>EAGER << 28), ~costs[0])
-    for k in range(1, axes):
+    for k in range(1, classes_of(terms)):
         flips = set_if_below(flips, r, limits[k - 1], ~costs[k])
-    return set_if_below(flips, r, limits[axes - 1], ~splat(0))
+    return set_if_below(flips, r, limits[classes_of(terms) - 1], ~splat(0))
 
 
 cdef inline float warmth_of(double beta, double unit) noexcept nogil:
@@ -187,8 +205,9 @@ cdef inline vu shared_real_flips(const vu *broken, const int terms, const int li
 
 
 cdef inline vu real_flips(const vu *broken, const int terms, const int limbs, int bits,
-                          const int32_t *weights, vu *stream, float warmth) noexcept nogil:
-    """For real coefficients: the spins that flip, each on a uniform of its own.
+                          const int32_t *weights, vu mask, vu *stream,
+                          float warmth) noexcept nogil:
+    """For real coefficients: the spins of `mask` that flip, each on a uniform of its own.
 
     A float's bits are its logarithm to within 0.06, which settles all but one spin in a hundred.
     Takes `bits` + 1 draws.
@@ -201,9 +220,14 @@ cdef inline vu real_flips(const vu *broken, const int terms, const int limbs, in
     cdef int b
     # Four bits of one draw idle each spin: which are tried need only be independent of the state.
     r = r & ((r << 7) | (r >> 25))
-    cdef vu tried = ~(r & ((r << 13) | (r >> 19)))
+    cdef vu tried = ~(r & ((r << 13) | (r >> 19))) & mask
+    cdef uint32_t used = or_lanes(mask)
     for b in range(bits):
         draws[b] = r = xoshiro(stream)
+        if not used >> b & 1:
+            bit = bit + bit
+            weights += limbs * terms * LANES
+            continue
         gains[b] = half_gain(broken, terms, limbs, bit, weights, True)
         least = to_float(as_bits(to_float((r >> 1) | splat(1))) - splat((158 << 23) + 256)) * slope
         maybe = set_if_at_most(maybe, least, gains[b], bit)

@@ -4,7 +4,7 @@ import numpy as np
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from flips cimport LIMB_BITS, MAX_TERMS
+from flips cimport MAX_TERMS
 from lanes cimport LANES, add_if, count_bits, lane, load, lowest_bit, pick, splat, store, vu
 
 
@@ -61,7 +61,7 @@ cdef void running_costs(const Grid *grid, int terms, int limbs, int limb, const 
     cdef vu kept[2][MAX_TERMS]
     cdef vu broken[2][MAX_TERMS]
     cdef vu costs[2]
-    cdef vu leaving, cost, weight = splat(1), low = splat(0), high = splat(0)
+    cdef vu leaving, cost, weight, low = splat(0), high = splat(0)
     cdef vu odd = splat(0) - (load(grid.places + vector * LANES) & splat(1))
     cdef Py_ssize_t row
     cdef int parity, bit, k
@@ -81,6 +81,8 @@ cdef void running_costs(const Grid *grid, int terms, int limbs, int limb, const 
             for k in range(terms):
                 if limbs:
                     weight = load(grid.weights + (row + k) * LANES)
+                else:
+                    weight = splat(limb == (k == (terms & ~1)))
                 cost = add_if(cost, kept[parity][k], splat(1U << bit), weight)
                 cost = add_if(cost, broken[parity][k], splat(1U << bit), splat(0) - weight)
             costs[parity] = cost
@@ -114,7 +116,7 @@ cdef class Merger:
     def __init__(self, Blocks blocks, reach, odd_rows, rim_sites, rim_numbers, rim_size):
         self.blocks, self.reach, self.odd_rows = blocks, reach, odd_rows
         self.rim_sites, self.rim_numbers = rim_sites, rim_numbers
-        self.limbs = max(blocks.limbs, 1)
+        self.limbs = 1 + blocks.has_low_limb()
         self.chunks = np.zeros(len(reach) + blocks.grid.strides[0], np.uint64)
         self.first_run = np.zeros(len(self.chunks), np.int32)
         self.parent, self.delegates = np.zeros((2, 32 * len(reach)), np.int32)
@@ -254,4 +256,4 @@ cdef class Merger:
     cdef inline bint costless(self, int32_t root) noexcept nogil:
         if self.limbs == 1:
             return self.costs[root, 0] <= 0
-        return self.costs[root, 0] + self.costs[root, 1] / <double>(1 << LIMB_BITS) <= 0
+        return self.costs[root, 0] + self.costs[root, 1] * self.blocks.fine <= 0

@@ -23,14 +23,13 @@ cdef class PairedBlocks(Blocks):
     cdef const int64_t[:, ::1] homes  # [walker, (rank, row there)] of the same block
     cdef uint32_t[::1] unlike, cluster
     cdef const int32_t[:, ::1] word_planes  # [word, axis]: its row's planes and chunk's first
-    cdef const int64_t[::1] open_planes  # [axis]: the plane at an open end, or -1
     cdef uint32_t[:, ::1] planes  # [axis, plane]; a chunk's even planes come before its odd ones
     cdef const int64_t[::1] shape, origin, size
 
     def attach_pairs(self, block, partners, board, homes):
         self.partners, self.partner_board, self.homes = partners, board, homes
         self.unlike, self.cluster = np.zeros_like(self.best), np.zeros_like(self.best)
-        self.word_planes, self.open_planes = block.word_planes(), block.open_planes()
+        self.word_planes = block.word_planes()
         self.planes = np.zeros((self.axes, self.waves.shape[2]), np.uint32)
         self.shape, self.origin, self.size = np.array([block.shape, block.origin, block.size])
 
@@ -100,9 +99,6 @@ cdef class PairedBlocks(Blocks):
                 add_totals(&links, add_bytes(counts))
                 self.count_planes(sites & mask, vector, parity)
         tallies[UNLIKE_LINKS] = grand_total(&links)
-        for a in range(grid.axes):
-            if self.open_planes[a] >= 0:
-                tallies[UNLIKE_LINKS] -= self.planes[a, self.open_planes[a]]
         for plane in range(self.planes.shape[1]):
             tallies[UNLIKE] += self.planes[0, plane]
         for k in range(2 * self.wave_axes.shape[0]):

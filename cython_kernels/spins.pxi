@@ -27,8 +27,11 @@ cdef enum:
 
 cdef class SpinWalkers(Walkers):
     """Walkers of `sites` spins. A set bit is a spin of -1, or a negative coefficient."""
-    cdef int axes, terms, limbs  # no limbs: all bonds are +-1 unit, and there is no field
+    # Without limbs all bonds are +-1 unit, and any last, odd term is tallied as a low limb.
+    cdef int axes, terms, limbs
     cdef double unit, fine, sites, links  # fine: the worth of a low limb, in units
+    cdef const double[::1] class_costs  # without limbs: of a flip, as `classify` sorts them
+    cdef uint32_t inert  # all ones if the last term is broken or not whatever the spin
     cdef readonly bint paired  # whether to measure overlaps
     cdef const int64_t[::1] wave_axes  # those that the correlation length is measured along
     cdef const int32_t[:, :, ::1] waves  # [one of those, (cosine, sine), plane]
@@ -39,7 +42,8 @@ cdef class SpinWalkers(Walkers):
     cdef uint32_t purpose
     cdef bint descending  # flip only what lowers the energy
 
-    def __init__(self, *slots, axes, terms, limbs, unit, sites, links, paired, wave_axes, waves):
+    def __init__(self, *slots, axes, terms, limbs, unit, sites, links, paired, wave_axes, waves,
+                 fine=1.0 / (1 << LIMB_BITS), class_costs=None):
         super().__init__(*slots)
         self.axes, self.terms, self.limbs, self.unit = axes, terms, limbs, unit
         self.sites, self.links, self.paired = sites, links, paired
@@ -48,7 +52,11 @@ cdef class SpinWalkers(Walkers):
         self.tallies = np.zeros((self.chains, self.rungs, tallies, self.samples), np.int64)
         self.best_energy = np.full(self.samples, INFINITY)
         self.work = np.zeros(self.samples)
-        self.purpose, self.fine = FLIP, 1.0 / (1 << LIMB_BITS)
+        self.purpose, self.fine, self.class_costs = FLIP, fine, class_costs
+        self.inert = 0 if fine else 0xFFFFFFFF
+
+    cdef inline bint has_low_limb(self) noexcept nogil:
+        return self.limbs == 2 or (self.limbs == 0 and self.terms & 1)
 
     cdef void set_energies(self) noexcept nogil:
         cdef Py_ssize_t chain, rung, s, n = self.samples
@@ -62,7 +70,7 @@ cdef class SpinWalkers(Walkers):
                 energy = &self.energy[chain, rung, 0]
                 for s in range(n):
                     energy[s] = unit * (2 * broken[s] - weight[s])
-                if self.limbs == 2:
+                if self.has_low_limb():
                     for s in range(n):
                         energy[s] += fine * (2 * broken[n + s] - weight[n + s])
 

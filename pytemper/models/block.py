@@ -195,10 +195,3 @@ class Block:
         planes = np.indices([count + 2 for count in self.counts], np.int32) - 1
         planes[0] *= CHUNK
         return planes.reshape(len(self.counts), -1).T.copy()
-
-    def open_planes(self) -> NDArray[np.int64]:
-        planes = np.full(len(self.shape), -1)
-        for axis, side in enumerate(self.shape):
-            if not self.periodic[axis] and side - 1 in self.box[axis]:
-                planes[axis] = np.argmax(self.plane_coordinates(axis) == side - 1)
-        return planes

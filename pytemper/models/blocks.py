@@ -59,7 +59,7 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
         terms, limbs = spins.term_count(lattice), lattice.fixed_point.limbs
         words = 5 + 2 * terms + min(side + 1, CHUNK) * limbs * terms
         words += -(-layout.walkers // layout.teams) * (6 + 4 * _keeps_streams(lattice))
-        words += request.merging * CHUNK * (1 + max(limbs, 1))
+        words += request.merging * CHUNK * (2 + (limbs == 2 or terms % 2))
         return int(4 * words * chunks)
 
     def __init__(self, lattice: "Lattice", request: Request, world: World) -> None:
@@ -147,7 +147,7 @@ class BlockWalkers(spins.Spins, compiled.PairedBlocks):
                     weights.reshape(2, vectors, block.bits, -1, LANES),
                 )
         self.team.torus.world.add(total)
-        self.weight = self.world.share(total) if fixed.limbs else np.array([[self.lattice.links]])
+        self.weight = self.world.share(total) if fixed.limbs else spins.unit_weights(self.lattice)
         return signs.ravel(), weights.ravel()
 
     def _start(self, states: NDArray[np.int8] | None) -> None:

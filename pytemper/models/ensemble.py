@@ -119,8 +119,7 @@ class EnsembleWalkers(spins.Spins, compiled.Ensemble):
         signs = compiled.aligned_zeros((self.tiles, lattice.sites, count, lanes))
         shape = (self.tiles, lattice.sites, bits, fixed.limbs, count, lanes)
         weights = compiled.aligned_zeros(shape, np.int32)
-        total = np.zeros((2, self.samples), np.int64)
-        total[0] = lattice.links
+        total = spins.unit_weights(lattice).repeat(self.samples, 1)
         for batch in self._batches():
             samples = self._samples_in(batch)
             box = [range(side) for side in lattice.shape]

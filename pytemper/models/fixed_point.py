@@ -62,6 +62,7 @@ class FixedPoint:
     unit: float
     limbs: int
     exact: bool  # known to round nothing
+    pull: float = 0.0  # without limbs: the size of the field, in units
 
     @classmethod
     def choose(cls, degree: int, bonds: Sizes, field: Sizes, grid: float) -> "FixedPoint":

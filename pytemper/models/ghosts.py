@@ -1,5 +1,6 @@
 """The copies that keep a block's ghosts fresh, for wrap-around and halos alike."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,27 @@ def _bit_masks(block: Block, x: int, parity: int) -> NDArray[np.uint32]:
     return np.where((block.odd_rows() + x) % 2 == parity, 1 << x % CHUNK // 2, 0).astype(np.uint32)
 
 
+def _target(
+    block: Block, axis: int, ghost: int, parity: int, mirrored: int, masks: list[NDArray[np.uint32]]
+) -> tuple[Span, tuple[int, ...]]:
+    """The span of a plane of ghosts, and the rest of its `Copy`. Adds any masks that it needs."""
+    target, runs, length = _plane(block, axis, ghost, parity)
+    if axis > 0:
+        return target, (runs, length, 0, -1)
+    rotation, start = (ghost % CHUNK // 2 - mirrored % CHUNK // 2) % 32, sum(map(len, masks))
+    masks.append(_bit_masks(block, ghost, parity))
+    return target, (runs, length, rotation, start)
+
+
+def _open_ends(block: Block) -> Iterator[tuple[int, int, int]]:
+    """The axis, the plane and its ghosts, which copy it: there a site is its own neighbour."""
+    for axis, box in enumerate(block.box):
+        if not block.periodic[axis] and box.start == 0:
+            yield axis, 0, -1
+        if not block.periodic[axis] and box.stop == block.shape[axis]:
+            yield axis, len(box) - 1, len(box)
+
+
 def ghosts_of(block: Block, torus: Torus) -> Any:
     """The compiled `Ghosts` of a block."""
     tables: list[list[list[tuple[int, ...]]]] = [[[], [], []], [[], [], []]]
@@ -42,12 +64,8 @@ def ghosts_of(block: Block, torus: Torus) -> Any:
         for parity, (within, sent, received) in enumerate(tables):
             # Across the end of an odd side, a site's ghost has the other parity.
             ghost_parity = parity ^ (wraps * side % 2)
-            target, runs, length = _plane(block, axis, ghost, ghost_parity)
-            how = (runs, length, 0, -1)
-            if axis == 0:
-                rotation = (ghost % CHUNK // 2 - mirrored % CHUNK // 2) % 32
-                how = (runs, length, rotation, sum(map(len, masks)))
-                masks.append(_bit_masks(block, ghost, ghost_parity))
+            target, how = _target(block, axis, ghost, ghost_parity, mirrored, masks)
+            runs, length = how[:2]
             if face.rank is None:
                 within.append((*_plane(block, axis, far_edge, parity)[0], *target, *how))
             else:
@@ -56,6 +74,10 @@ def ghosts_of(block: Block, torus: Torus) -> Any:
                 sent.append((*source, mail, length, runs, length, 0, -1))
                 received.append((mail, length, *target, *how))
         mail = slots[face].stop if face in slots else mail
+    for axis, edge, ghost in _open_ends(block):
+        for parity, (within, _, _) in enumerate(tables):
+            target, how = _target(block, axis, ghost, 1 - parity, edge, masks)
+            within.append((*_plane(block, axis, edge, parity)[0], *target, *how))
     outbox, inbox = np.zeros((2, mail), np.uint32)
     arrays = [[np.array(rows, np.int64).reshape(-1, 8) for rows in stages] for stages in tables]
     post = torus.post(outbox, inbox, slots)

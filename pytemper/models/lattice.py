@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
@@ -153,13 +153,20 @@ class Lattice(Model, Space):
 
     @cached_property
     def _field_sizes(self) -> Sizes:
-        return Sizes.of(np.asarray(self.field)) + Sizes.normal(0, self.random_field)
+        given = Sizes.of(np.asarray(self.field))
+        if self.field_distribution == "bimodal" and self.random_field and not given.largest:
+            return replace(Sizes.of(np.array(self.random_field)), mean=0)
+        return given + Sizes.normal(0, self.random_field) if self.random_field else given
 
     @cached_property
     def fixed_point(self) -> FixedPoint:
         bonds = self._bond_sizes
-        if bonds.equal and all(self.periodic) and not self.has_field:
-            return FixedPoint(bonds.largest, limbs=0, exact=True)
+        field, closed = self._field_sizes, all(self.periodic)
+        weak = field.equal and field.largest <= bonds.largest
+        # Bits alone can hold one more term: a weak field of one size, or the want of a bond.
+        plain, extra = closed and not self.has_field, (closed and weak) or not self.has_field
+        if bonds.equal and (plain or (extra and self.ndim < 4)):
+            return FixedPoint(bonds.largest, 0, True, field.largest / bonds.largest)
         grid = GRID if self.family != "array" and not self.has_field else 0
         return FixedPoint.choose(2 * self.ndim, bonds, self._field_sizes, grid)
 

@@ -29,14 +29,23 @@ def check_spins(state: Any, shape: tuple[int, ...]) -> NDArray[np.int8]:
     return states.reshape(-1, *shape).astype(np.int8)
 
 
+def _lacks_unit_bonds(lattice: "Lattice") -> bool:
+    return not lattice.fixed_point.limbs and not all(lattice.periodic)
+
+
 def term_count(lattice: "Lattice") -> int:
-    return 2 * lattice.ndim + lattice.has_field
+    return 2 * lattice.ndim + (lattice.has_field or _lacks_unit_bonds(lattice))
 
 
 def site_terms(
     lattice: "Lattice", box: Sequence[range], samples: range, axes: Iterable[int]
 ) -> NDArray[Any]:
-    """[term, sample, *box]: the forward and backward bond along each of `axes`, then any field."""
+    """[term, sample, *box]: the forward and backward bond along each of `axes`, then any field.
+
+    At an open end a site is its own neighbour, so a bond's sign alone says if it is broken. Unit
+    bonds cannot be 0; the missing ones are kept and broken in turn, forward ones first, so that
+    they cancel. A last term, broken whatever the spin, cancels an odd one out.
+    """
     bonds = lattice.bonds([range(r.start - 1, r.stop) for r in box], samples)
     terms = []
     for axis in axes:
@@ -44,7 +53,32 @@ def site_terms(
         terms.append(bonds[axis][tuple(index)])
         index[axis + 1] = slice(None, -1)
         terms.append(bonds[axis][tuple(index)])
-    return np.array([*terms, lattice.fields(box, samples)] if lattice.has_field else terms)
+    if not _lacks_unit_bonds(lattice):
+        return np.array([*terms, lattice.fields(box, samples)] if lattice.has_field else terms)
+    signs = np.array([*terms, np.ones_like(terms[0])])
+    for term in (*signs[:-1:2], *signs[1::2]):
+        missing = term == 0
+        term[missing] = signs[-1][missing]
+        signs[-1][missing] *= -1
+    return signs
+
+
+def unit_weights(lattice: "Lattice") -> NDArray[np.int64]:
+    """[limb, 1]: the weight of unit terms, which allows for the forward bonds that are missing."""
+    lacking = np.ones(1, np.int64)  # the sites, by their number of such bonds
+    for side, wraps in zip(lattice.shape, lattice.periodic, strict=True):
+        lacking = np.convolve(lacking, [side] if wraps else [side - 1, 1])
+    broken = lacking @ (np.arange(len(lacking)) // 2)
+    return np.array([[lattice.links + 2 * broken], [lattice.sites]])
+
+
+def _class_costs(lattice: "Lattice") -> NDArray[np.float64]:
+    """The cost of a flip in each class of `classify` in flips.pxd."""
+    unit, classes = lattice.fixed_point.unit, np.arange(term_count(lattice))
+    if len(classes) % 2 == 0:
+        return 4.0 * (classes + 1) * unit
+    pull = lattice.fixed_point.pull
+    return 2.0 * (classes + (np.where(classes % 2, 1 - pull, pull) if pull else 0)) * unit
 
 
 def fine_energy(
@@ -73,11 +107,13 @@ def wave(side: int, coordinates: NDArray[np.int64]) -> NDArray[np.int32]:
 
 
 def kernel_options(lattice: "Lattice", request: Request) -> dict[str, Any]:
+    fixed = lattice.fixed_point
     return {
+        **({} if fixed.limbs else {"fine": fixed.pull, "class_costs": _class_costs(lattice)}),
         "axes": lattice.ndim,
         "terms": term_count(lattice),
-        "limbs": lattice.fixed_point.limbs,
-        "unit": lattice.fixed_point.unit,
+        "limbs": fixed.limbs,
+        "unit": fixed.unit,
         "sites": lattice.sites,
         "links": lattice.links,
         "paired": request.paired,

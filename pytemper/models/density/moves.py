@@ -93,7 +93,11 @@ def fixed_proposals(anchors: Floats, sizes: Floats, ground: Ground) -> Any:
     """Plain normal steps."""
     dim, odds = len(ground.periods), np.zeros((len(anchors), 5))
     odds[:, 0] = sizes
-    flat, ones, axes = np.zeros((len(anchors), 1)), np.ones((len(anchors), 1, dim)), np.eye(dim)[None]
+    flat, ones, axes = (
+        np.zeros((len(anchors), 1)),
+        np.ones((len(anchors), 1, dim)),
+        np.eye(dim)[None],
+    )
     return _proposals(anchors, odds, Tempered(flat, flat, 0 * ones, ones, axes, axes), ground)
 
 
