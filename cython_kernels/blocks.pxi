@@ -139,7 +139,8 @@ cdef inline void tally_block(Grid grid, const int terms, const int limbs, const 
                     counts = counts + byte_counts(broken[parities * k] & mask)
                 add_totals(&totals[BROKEN], add_bytes(counts))
                 if terms & 1:
-                    add_totals(&totals[BROKEN + 1], add_bytes(byte_counts(broken[terms - 1] & mask)))
+                    counts = byte_counts(broken[terms - 1] & mask)
+                    add_totals(&totals[BROKEN + 1], add_bytes(counts))
                 continue
             bit = splat(1)  # what is not a site has no weight
             for _ in range(grid.bits):

@@ -139,7 +139,7 @@ cdef class Points(Walkers):
                                 &self.found[0, 0], &self.found[1, 0])
         for slot in range(self.slots):
             slots[slot].before = (self.points[slot, self.padded]
-                               - betas[slot] * self.points[slot, self.padded + 1])
+                                  - betas[slot] * self.points[slot, self.padded + 1])
             slots[slot].after = self.found[0, slot] - betas[slot] * self.found[1, slot]
         for i in range(jumps):
             self.weigh_jump(jumpers[i], slots + jumpers[i])

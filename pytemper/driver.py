@@ -17,6 +17,7 @@ from pytemper.progress import Progress
 STRETCH_SECONDS = 0.1
 # By default checkpoints are a minute apart, or so far apart that they take this share of the time.
 CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 60.0, 0.01
+BYTES_PER_SECOND = 1e9  # of a rank's memory: the guess at a write before one has been timed
 
 
 @dataclass
@@ -57,12 +58,11 @@ def _deadline(job: Job, status: Status, alarm: Alarm, began: float) -> float:
     return began + (job.time_limit - status.seconds) * (job.time_limit > status.spent_budget)
 
 
-def _gap(job: Job, pace: _Pace, allowed: float) -> float:
-    """The seconds between checkpoints. The first comes early enough to time the last by."""
-    gap = job.checkpoint_every
-    if gap is None:
-        gap = max(CHECKPOINT_SECONDS, pace.write / CHECKPOINT_SHARE)
-    return gap if pace.write or allowed < 1 else min(gap, allowed / 2)
+def _gap(job: Job, write: float) -> float:
+    """The seconds between checkpoints that each take `write`."""
+    if job.checkpoint_every is None:
+        return max(CHECKPOINT_SECONDS, write / CHECKPOINT_SHARE)
+    return job.checkpoint_every
 
 
 def drive(
@@ -80,15 +80,16 @@ def drive(
     """
     spent, alarm.deadline = status.seconds, _deadline(job, status, alarm, began)
     saved, pace, stretch, swept = time.monotonic(), _Pace(), 0, False
-    allowed = min(alarm.deadline, alarm.wall) - saved
-    longest = min(STRETCH_SECONDS, max(_gap(job, pace, math.inf), 1e-3))
+    gap = _gap(job, sampler.memory() / BYTES_PER_SECOND)
+    if (allowed := min(alarm.deadline, alarm.wall) - saved) > 1:
+        gap = min(gap, allowed / 2)  # an early write shows how long the last will take
     event = sampler.sweep > 0 and status.finished
     while True:
         # Every decision comes from numbers that all ranks share.
         now = time.monotonic()
         end = now + pace.plain_sweep + pace.ending
         lateness = end + pace.event * job.timed - alarm.deadline, end + pace.event - alarm.wall
-        due = now - saved >= _gap(job, pace, allowed)
+        due = now - saved >= gap
         shared = np.array([*lateness, due, pace.sweep, alarm.raised, not sampler.done])
         sampler.world.greatest(shared)
         overtime, overstay, due, slowest, signalled, busy = shared.tolist()
@@ -104,9 +105,9 @@ def drive(
         if due and swept:
             checkpoint()
             saved, swept = time.monotonic(), False
-            pace.write = saved - now
+            pace.write, gap = saved - now, _gap(job, saved - now)
             continue
-        seconds = min(longest, -overtime, -overstay)
+        seconds = min(STRETCH_SECONDS, max(_gap(job, 0), 1e-3), -overtime, -overstay)
         stretch = max(1, min(4 * stretch, int(seconds / max(slowest, 1e-9))))
         start, cost = sampler.sweep, sampler.cost
         event, swept = sampler.advance(start + stretch), True

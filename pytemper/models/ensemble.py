@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 LANES: int = compiled.lanes
 # The samples of a word share random numbers, so error bars resample whole words.
 FEWEST_WORDS = 8
+MOST_LANES = 16  # that words must fill on any processor, since results depend on the packing
 MOST_SITES = 2**24
 
 
@@ -35,7 +36,8 @@ class Packing:
 
     @classmethod
     def of(cls, lattice: "Lattice", rungs: int) -> "Packing":
-        bits = min(max(lattice.samples // FEWEST_WORDS, 1), 32) if lattice.samples_differ else 1
+        fewest = max(FEWEST_WORDS, MOST_LANES // rungs)
+        bits = min(max(lattice.samples // fewest, 1), 32) if lattice.samples_differ else 1
         words = -(-lattice.samples // bits)
         return cls(bits, words, max(min(LANES // rungs, words), 1), -(-rungs // LANES))
 
