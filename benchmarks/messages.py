@@ -71,7 +71,8 @@ def count() -> None:
         totals = []
         for sweeps in (SWEEPS, 2 * SWEEPS):
             sent.clear()
-            pt.run(*job, sweeps, 1, comm=world.comm, tune_sweeps=0)
+            every = 16 if job[1].searches else None  # as in a long run
+            pt.run(*job, sweeps, 1, comm=world.comm, tune_sweeps=0, measure_every=every)
             totals.append(sent.copy())
         extra = max(world.gather(totals[1] - totals[0]), key=lambda c: c["messages"])
         cells = []

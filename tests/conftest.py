@@ -4,6 +4,7 @@ import time
 from pathlib import Path
 
 import pytest
+from schedulers import pbs, slurm  # noqa: F401
 
 
 def pytest_addoption(parser):
@@ -27,9 +28,9 @@ def pytest_runtest_makereport(item, call):
 
 
 def pytest_ignore_collect(collection_path, config):
-    """test_ranks.py starts the tests in on_ranks/ under mpirun."""
-    if collection_path.name == "on_ranks" and not config.getoption("--with-mpi"):
-        return True
+    """The tests in on_ranks/ alone run under mpirun, as test_ranks.py starts them."""
+    if collection_path.match("test_*.py"):
+        return (collection_path.parent.name == "on_ranks") != config.getoption("--with-mpi") or None
     return None
 
 

@@ -1,101 +1,21 @@
 """The batch scripts: on a real one-node Slurm, and on a stand-in for PBS."""
 
-import contextlib
 import json
-import os
-import shutil
-import socket
 import subprocess
-import tempfile
+from math import inf
 from pathlib import Path
 
 import layouts
 import pytest
-from harness import ENVIRONMENT, TESTS, launch, sweeps_in, wait_until
+from harness import launch, sweeps_in, wait_until
+from schedulers import JOBS
 
 import pytemper as pt
+from pytemper import cli
 
-JOBS = TESTS.parent / "jobs"
 # Nothing in it may be split, expanded or run.
 NAME = "my job, $(touch oops) *"
-LONG = 400_000  # sweeps of the torus, which take seconds
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def configuration(folder):
-    host = socket.gethostname().split(".")[0]
-    return f"""
-        ClusterName=pytemper
-        SlurmctldHost={host}(127.0.0.1)
-        SlurmctldPort={free_port()}
-        SlurmdPort={free_port()}
-        CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
-        SlurmUser=root
-        AuthInfo=socket={folder}/munge.socket,cred_expire=5
-        StateSaveLocation={folder}/state
-        SlurmdSpoolDir={folder}/spool
-        SlurmctldPidFile={folder}/slurmctld.pid
-        SlurmdPidFile={folder}/slurmd.pid
-        ProctrackType=proctrack/linuxproc
-        SelectType=select/cons_tres
-        SelectTypeParameters=CR_CPU
-        SlurmdParameters=config_overrides
-        SchedulerParameters=sched_interval=1,batch_sched_delay=0
-        MailProg=/bin/true
-        ReturnToService=2
-        NodeName={host} NodeAddr=127.0.0.1 CPUs=4
-        PartitionName=all Nodes={host} Default=YES State=UP
-    """
-
-
-class Slurm:
-    def __init__(self, folder):
-        self.environment = ENVIRONMENT | {"SLURM_CONF": str(folder / "slurm.conf")}
-
-    def __call__(self, *words, cwd=None, **variables):
-        options = {"cwd": cwd, "env": self.environment | variables, "text": True, "timeout": 90}
-        return subprocess.check_output(list(map(str, words)), **options).strip()
-
-    def submit(self, script, job, *options, batch=(), **variables):
-        words = "sbatch", "--parsable", *batch, JOBS / script, job.name, *options
-        return self(*words, cwd=job.parent, **variables)
-
-    def outcome(self, number):
-        """Once it has left the queue: the state, restarts and exit status of each task."""
-        wait_until(lambda: not self("squeue", "-h", "-j", number), timeout=300, nap=0.3)
-        lines = self("scontrol", "-o", "show", "job", number).splitlines()
-        tasks = [dict(word.partition("=")[::2] for word in line.split()) for line in lines]
-        return [(task["JobState"], int(task["Restarts"]), task["ExitCode"]) for task in tasks]
-
-
-@pytest.fixture(scope="module")
-def slurm():
-    if os.geteuid() or not all(map(shutil.which, ("slurmctld", "slurmd", "sbatch", "munged"))):
-        pytest.skip("needs root, and Debian's slurmctld, slurmd, slurm-client and munge")
-    with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        folder.chmod(0o755)
-        (folder / "slurm.conf").write_text(configuration(folder))
-        slurm = Slurm(folder)
-
-        def daemon(*words):
-            process = stack.enter_context(subprocess.Popen(words, env=slurm.environment))
-            stack.callback(process.terminate)
-
-        slurm("mungekey", "-c", "-k", folder / "munge.key")
-        files = [f"--{name}-file={folder}/munge.{name}" for name in ("key", "pid", "seed")]
-        daemon("munged", "-F", f"--socket={folder}/munge.socket", *files)
-        wait_until((folder / "munge.socket").exists)
-        daemon("slurmctld", "-D")
-        daemon("slurmd", "-D")
-        wait_until(lambda: slurm("sinfo", "-h", "-o", "%T") == "idle", nap=0.3)
-        yield slurm
-        slurm("scancel", "--partition=all")
-        wait_until(lambda: not slurm("squeue", "-h"), nap=0.3)
+LONG = 1_000_000  # sweeps of the torus, which take seconds
 
 
 @pytest.fixture
@@ -166,21 +86,26 @@ def test_jobs_that_run_out_of_time_are_requeued(slurm, job):
     slurm("scancel", *numbers)
 
 
-def test_the_pbs_script_chains_itself(job, tmp_path):
-    """This qsub runs a copy of the script at once, in another folder and with no arguments."""
-    commands = {
-        "qsub": f"""[ "$1" = -V ] && cp "$2" {tmp_path}/spooled.$$ && echo >>{tmp_path}/submitted
-            export PBS_O_WORKDIR="$PWD" PBS_JOBID=$$.server PBS_NODEFILE={tmp_path}/nodes
-            cd / && exec bash {tmp_path}/spooled.$$""",
-        "qstat": "printf 'Job Id: %s\\n    Resource_List.walltime = 00:00:01\\n' $2",
-    }
-    for name, script in commands.items():
-        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
-        (tmp_path / name).chmod(0o755)
-    (tmp_path / "nodes").write_text("localhost\nlocalhost\n")
-    environment = ENVIRONMENT | {"PATH": f"{tmp_path}:{ENVIRONMENT['PATH']}"}
-    words = ["bash", JOBS / "chain.pbs", job.name, "--set", f"sweeps={LONG // 3}"]
-    subprocess.run(words, cwd=job.parent, env=environment, check=True, timeout=300)
-    assert (tmp_path / "submitted").read_text().count("\n") > 1
+def test_the_pbs_script_chains_itself(job, pbs, tmp_path):
+    words = ["bash", JOBS / "chain.pbs", job.name, "--set", f"sweeps={LONG}"]
+    subprocess.run(words, cwd=job.parent, env=pbs, check=True, timeout=300)
+    assert (tmp_path / "pbs/submitted").read_text().count("\n") > 1
     assert sorted(job.parent.iterdir()) == [job.with_suffix(".h5"), job]
-    layouts.assert_undisturbed("torus", job.with_suffix(".h5"), sweeps=LONG // 3)
+    layouts.assert_undisturbed("torus", job.with_suffix(".h5"), sweeps=LONG)
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"),
+    [("90", 90), ("1:30", 90), ("100:00:05", 360_005), ("2-01:00:00", 176_400), ("UNLIMITED", inf)],
+)
+def test_wall_times(text, seconds):
+    assert cli._duration(text) == seconds
+
+
+def test_a_wall_time_is_not_the_budget_of_a_search(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("job.toml").write_text(
+        'task = "solve"\ntime_limit = 1000\nmodel = {kind = "lattice", shape = [9, 9]}'
+    )
+    assert cli.main(["run", "job.toml", "--wall-time", "0.2"]) == 75
+    assert cli.main(["run", "job.toml", "--wall-time", "soon"]) == 2

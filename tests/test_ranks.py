@@ -66,7 +66,7 @@ def test_a_failure_or_a_skip_on_one_rank_fails_the_tests(library, fault, tmp_pat
         "import pytest\n"
         f"def test(mpi):\n if mpi.COMM_WORLD.rank: {fault}\n mpi.COMM_WORLD.Barrier()"
     )
-    done = pytest_on(2, library, tmp_path, timeout=60)
+    done = pytest_on(2, library, tmp_path / "test_it.py", timeout=60, PYTHONPATH=str(TESTS))
     assert done.returncode == 1
     assert "rank 1:" in done.stderr
 

@@ -1,6 +1,5 @@
 """Ising spins on any graph: its options, and the form that the kernels take it in."""
 
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -12,7 +11,7 @@ from pytemper import checks
 from pytemper.models.base import Model, Request, Scales, Space, Walkers
 from pytemper.models.net import GROUP, Net
 from pytemper.models.nets import GraphWalkers
-from pytemper.models.spins import check_spins
+from pytemper.models.spins import check_spins, ladder_length
 from pytemper.parallel.world import World
 
 MOST_NODES = 10**8
@@ -106,8 +105,7 @@ class Graph(Model, Space):
         return self.scales.frozen < self.net.local / 12
 
     def ladder_length(self, t_min: float, t_max: float) -> float:
-        spread = self.net.local * math.sqrt(self.sites / 2)
-        return spread * (1 / max(t_min, min(self.scales.cold, t_max / 1.5)) - 1 / t_max)
+        return ladder_length(self.sites, self.scales, t_min, t_max)
 
     def useful_ranks(self, request: Request, ranks: int) -> int:
         """A search spreads its groups. The walkers of a sampler are all in one rank's lanes."""

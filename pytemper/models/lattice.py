@@ -16,7 +16,7 @@ from pytemper.models.base import Model, Request, Scales, Space, Walkers
 from pytemper.models.blocks import BlockWalkers
 from pytemper.models.ensemble import EnsembleWalkers
 from pytemper.models.fixed_point import FixedPoint, Sizes
-from pytemper.models.spins import check_spins
+from pytemper.models.spins import check_spins, ladder_length
 from pytemper.parallel.world import World
 
 MOST_SITES = 2**36
@@ -186,9 +186,7 @@ class Lattice(Model, Space):
         )
 
     def ladder_length(self, t_min: float, t_max: float) -> float:
-        """As if the energy kept its spread at infinite temperature down to the glassy range."""
-        spread = self.scales.cold / 0.4 * math.sqrt(self.sites / 2)
-        return spread * (1 / max(t_min, min(self.scales.cold, t_max / 1.5)) - 1 / t_max)
+        return ladder_length(self.sites, self.scales, t_min, t_max)
 
     def coefficients(self, sample: int = 0) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """One sample's couplings and field, as arrays that `Lattice` accepts."""

@@ -1,5 +1,6 @@
 """What the two kinds of lattice walkers share. Their compiled half is spins.pxi."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from pytemper import checks
 from pytemper.kernels import compiled
-from pytemper.models.base import Request, Walkers
+from pytemper.models.base import Request, Scales, Walkers
 from pytemper.storage.tree import Tree
 
 if TYPE_CHECKING:
@@ -27,6 +28,12 @@ def check_spins(state: Any, shape: tuple[int, ...]) -> NDArray[np.int8]:
     if not (np.abs(states) == 1).all():
         raise ValueError("initial_state must hold only +1 and -1")
     return states.reshape(-1, *shape).astype(np.int8)
+
+
+def ladder_length(sites: int, scales: Scales, t_min: float, t_max: float) -> float:
+    """As if the energy kept its spread at infinite temperature down to the glassy range."""
+    spread = scales.cold / 0.4 * math.sqrt(sites / 2)
+    return spread * (1 / max(t_min, min(scales.cold, t_max / 1.5)) - 1 / t_max)
 
 
 def _lacks_unit_bonds(lattice: "Lattice") -> bool:
