@@ -1,3 +1,4 @@
+import fcntl
 import sys
 import tempfile
 import time
@@ -47,3 +48,18 @@ def shared(mpi):
     with tempfile.TemporaryDirectory() as folder:
         yield Path(mpi.COMM_WORLD.bcast(folder), "run.h5")
         mpi.COMM_WORLD.Barrier()
+
+
+@pytest.fixture(autouse=True)
+def _cores(request, tmp_path_factory):
+    """Beside a busy process, ranks that outnumber the cores crawl. So such tests run alone."""
+    if not hasattr(request.config, "workerinput"):
+        yield
+        return
+    alone = request.node.get_closest_marker("crowded")
+    folder = tmp_path_factory.getbasetemp().parent
+    with (folder / "queue").open("a") as queue, (folder / "cores").open("a") as cores:
+        fcntl.flock(queue, fcntl.LOCK_EX)
+        fcntl.flock(cores, fcntl.LOCK_EX if alone else fcntl.LOCK_SH)
+        fcntl.flock(queue, fcntl.LOCK_UN)
+        yield

@@ -15,7 +15,7 @@ from pytemper import cli
 
 # Nothing in it may be split, expanded or run.
 NAME = "my job, $(touch oops) *"
-LONG = 1_000_000  # sweeps of the torus, which take seconds
+LONG = 600_000  # sweeps of the torus, which take seconds
 
 
 @pytest.fixture

@@ -12,12 +12,11 @@ from pytemper.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+MARKS = {"sbatch": pytest.mark.slurm, "mpirun": pytest.mark.crowded}
 EXAMPLES = [
-    pytest.param(
-        *block, id=f"{page.stem}-{number}", marks=[pytest.mark.slurm] * ("sbatch" in block[1])
-    )
+    pytest.param(*block, id=f"{page.stem}-{n}", marks=[MARKS[w] for w in MARKS if w in block[1]])
     for page in PAGES
-    for number, block in enumerate(re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.S))
+    for n, block in enumerate(re.findall(r"```(\w+)\n(.*?)```", page.read_text(), re.S))
     if "&& pytest" not in block[1]  # that one is running
 ]
 # Small stand-ins for the files that a reader brings.

@@ -50,7 +50,6 @@ def test_runs_of_one_sample_give_its_exact_values_more_precisely(files):
 def test_other_model_seeds_add_samples(files, count, samples):
     models = [pt.Lattice((4, 3), "gaussian", samples=samples, seed=seed) for seed in range(count)]
     pooled = pt.load(files(models))
-    first = next(iter(pooled.members.values()))
     each = [exact.Enumeration(model, sample) for model in models for sample in range(samples)]
     values = [one.observables(pooled.temperatures, paired=True) for one in each]
     assert pooled.best_energy == pytest.approx([one.energies.min() for one in each])
@@ -60,11 +59,11 @@ def test_other_model_seeds_add_samples(files, count, samples):
     for name in ("energy", "q2"):
         truth = np.array([value[name] for value in values])
         scatter = truth.std(0, ddof=1) / len(truth) ** 0.5
-        thermal = np.mean([first.error(name, sample) for sample in range(samples)], 0)
-        words = count * min(samples, 8)
+        errors = [run.error(name, s) for run in pooled.members.values() for s in range(samples)]
+        thermal, words = np.mean(errors, 0), count * min(samples, 8)
         assert np.all(np.abs(pooled.mean(name) - truth.mean(0)) < SIGMAS * thermal / words**0.5)
         assert np.all(np.abs(np.log(pooled.error(name) / scatter)) < 0.4)
-        assert np.abs(pooled.by_sample()[name] - truth.T).max() < 0.05
+        assert np.all(np.abs(pooled.by_sample()[name].T - truth) < SIGMAS * np.max(errors, 0))
     assert pooled.mean("u4") == pytest.approx(pooled.mean("q4") / pooled.mean("q2") ** 2)
     q, density, _ = pooled.overlap_distribution()
     assert density @ q**2 / density.sum(1) == pytest.approx(pooled.mean("q2"), abs=0.01)

@@ -28,17 +28,23 @@ def assert_all_passed(done, ranks, fewest):
     assert min(passed) >= fewest
 
 
+# The cases of independent chains have work for four ranks or so.
+MANY = "not (same_bits and (density or tour or problem))"
+
+
+@pytest.mark.crowded
 @pytest.mark.parametrize(
-    ("library", "ranks"),
+    ("library", "ranks", "chosen"),
     [
-        *(("default", ranks) for ranks in (16, 6, 4, 3, 2)),
-        *(pytest.param("openmpi", ranks, marks=needs_open_mpi) for ranks in (4, 3)),
-        *(pytest.param("openmpi", n, marks=pytest.mark.validation) for n in (16, 6, 2)),
+        *(("default", ranks, MANY if ranks > 4 else "") for ranks in (2, 3, 4, 6, 16)),
+        pytest.param("openmpi", 3, "", marks=needs_open_mpi),
+        *(pytest.param("default", ranks, "", marks=pytest.mark.validation) for ranks in (6, 16)),
+        *(pytest.param("openmpi", n, "", marks=pytest.mark.validation) for n in (2, 4, 6, 16)),
     ],
 )
-def test_any_rank_count(library, ranks):
-    done = pytest_on(ranks, library, TESTS / "on_ranks/test_any_rank_count.py")
-    assert_all_passed(done, ranks, len(cases.CASES))
+def test_any_rank_count(library, ranks, chosen):
+    done = pytest_on(ranks, library, TESTS / "on_ranks/test_any_rank_count.py", "-k", chosen)
+    assert_all_passed(done, ranks, 30 if chosen else len(cases.CASES))
 
 
 @on_both_libraries
@@ -115,6 +121,7 @@ def test_one_process_does_not_load_mpi():
     assert "mpi4py" not in modules
 
 
+@pytest.mark.crowded
 @pytest.mark.parametrize("ranks", [2, pytest.param(16, marks=pytest.mark.validation)])
 def test_the_built_in_job_gives_the_same_numbers_under_mpirun(ranks, tmp_path):
     summaries = []

@@ -88,9 +88,8 @@ class Records:
     def means(self, name: str, skip: int = 0) -> NDArray[np.float64]:
         """[level, sample] means over all but the first `skip` bins; 0 where there are none."""
         counts = np.maximum(self.counts[skip:].sum(0), 1)[:, None]
-        total = np.zeros_like(self.origins)
-        for sums in self.sums[skip:, :, self.names.index(name)]:
-            total += sums  # NumPy's own order of summing depends on the number of samples
+        # The order in which `sum` adds depends on the number of samples.
+        total = self.sums[skip:, :, self.names.index(name)].cumsum(0)[-1]
         return self.spread.gather(total / counts)
 
     def mean_energies(self, skip: int = 0) -> NDArray[np.float64]:

@@ -1,5 +1,6 @@
 """Starting MPI, if a launcher started this process, and checking that the two belong together."""
 
+import functools
 import os
 import sys
 from typing import Any
@@ -7,6 +8,13 @@ from typing import Any
 # How launchers tell a process the number of ranks. SLURM_NTASKS is set in the batch shell too.
 SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 RANK_VARIABLES = ("PMIX_RANK", "PMI_RANK", "PMI_ID", "PALS_RANKID")
+LOCAL_SIZE_VARIABLES = ("OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS")
+
+
+@functools.cache
+def crowded() -> bool:
+    """Whether this node has more ranks than cores, as when 16 are tried on a laptop."""
+    return max(int(os.getenv(name, 1)) for name in LOCAL_SIZE_VARIABLES) > (os.cpu_count() or 1)
 
 
 def mpi() -> Any:

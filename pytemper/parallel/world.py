@@ -1,6 +1,7 @@
 """A group of ranks. A single process is a group too, and needs no MPI library."""
 
 import contextlib
+import itertools
 import os
 import resource
 import socket
@@ -14,10 +15,17 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pytemper.parallel.launch import launched, mpi
+from pytemper.parallel.launch import crowded, launched, mpi
 
 T = TypeVar("T")
 ON_ALL_RANKS = "on_all_ranks"
+
+
+def _sleep_on(request: Any) -> None:
+    """MPI's own wait spins. Naps grow with the wait, and so add little to it."""
+    began = time.perf_counter()
+    while not request.Test():
+        time.sleep(min((time.perf_counter() - began) / 16, 0.005))
 
 
 class World:
@@ -81,6 +89,8 @@ class World:
             value = work()
         except (ValueError, OSError) as error:
             failure = error
+        if crowded():
+            self.doze()
         if self.anywhere(failure is not None):
             first = next(error for error in self.gather(failure) if error is not None)
             failure = failure or first
@@ -136,9 +146,9 @@ class World:
     def funnel(self, pieces: Iterable[T]) -> Iterator[T]:
         """Yield all ranks' pieces on rank 0, one at a time. Every rank must exhaust it."""
         if self.rank > 0:
-            for piece in pieces:
-                self.comm.ssend(piece, 0)
-            self.comm.ssend(None, 0)
+            for piece in itertools.chain(pieces, [None]):
+                request = self.comm.issend(piece, 0)
+                _sleep_on(request) if crowded() else request.wait()
             return
         yield from pieces
         for rank in range(1, self.size):
@@ -148,10 +158,7 @@ class World:
     def doze(self) -> None:
         """Wait for all ranks, without the spinning that would take a core from those at work."""
         if self.size > 1:
-            request, nap = self.comm.Ibarrier(), 1e-4
-            while not request.Test():
-                time.sleep(nap)
-                nap = min(2 * nap, 0.01)
+            _sleep_on(self.comm.Ibarrier())
 
     def memory(self) -> int:
         """The bytes that each rank can count on: its share of its node or of its job's limit."""
