@@ -36,7 +36,7 @@ MANY = "not (same_bits and (density or tour or problem))"
 @pytest.mark.parametrize(
     ("library", "ranks", "chosen"),
     [
-        *(("default", ranks, MANY if ranks > 4 else "") for ranks in (2, 3, 4, 6, 16)),
+        *(("default", ranks, MANY if ranks > 3 else "") for ranks in (2, 3, 4, 6, 16)),
         pytest.param("openmpi", 3, "", marks=needs_open_mpi),
         *(pytest.param("default", ranks, "", marks=pytest.mark.validation) for ranks in (6, 16)),
         *(pytest.param("openmpi", n, "", marks=pytest.mark.validation) for n in (2, 4, 6, 16)),

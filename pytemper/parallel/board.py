@@ -1,6 +1,9 @@
 """Memory that the ranks of a node share, for messages so short that MPI's overhead would rule."""
 
+import resource
+import shutil
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,19 +14,27 @@ from pytemper.parallel.world import World
 
 LARGEST_POST = 2**17  # bytes
 LINE = 128  # bytes that two ranks must not both write to
+SHARED_FILES = Path("/dev/shm")
+
+
+def _has_room(ranks: int) -> bool:
+    """MPI keeps shared memory in a file, and cannot recover if that fails."""
+    need, limit = 8 * ranks * LARGEST_POST, resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    free = shutil.disk_usage(SHARED_FILES).free if SHARED_FILES.is_dir() else need
+    return free >= need and (limit == resource.RLIM_INFINITY or limit >= need)
 
 
 def board_of(world: World, size: int, peers: Iterable[int] | None = None) -> Any:
     """The compiled `Board` for posts of `size` bytes between `peers`, by default all ranks.
 
-    None if the posts are long, or the ranks are not on one node: then they send messages.
+    None if the posts are long, there is no room, or the ranks are not on one node.
     """
     if world.size == 1:
         return None
     node = world.child(world.comm.Split_type(mpi().COMM_TYPE_SHARED))
-    largest = np.array([size])
+    largest = np.array([size, not _has_room(world.size)])
     world.greatest(largest)
-    if node.size < world.size or largest[0] > LARGEST_POST:
+    if node.size < world.size or largest[0] > LARGEST_POST or largest[1]:
         return None
     shape = world.size, 2, LINE * (2 + int(largest[0]) // LINE)
     total = int(np.prod(shape))
