@@ -49,7 +49,7 @@ class _Pace:
         return 2 * self.write
 
 
-def _deadline(job: Job, status: Status, alarm: Alarm, began: float) -> float:
+def deadline(job: Job, status: Status, alarm: Alarm, began: float) -> float:
     """A time budget belongs to its run; a limit on wall time, to the whole job."""
     if job.time_limit is None:
         return math.inf
@@ -78,7 +78,7 @@ def drive(
 
     Returns whether it has swept since the last checkpoint.
     """
-    spent, alarm.deadline = status.seconds, _deadline(job, status, alarm, began)
+    spent = status.seconds
     saved, pace, stretch, swept = time.monotonic(), _Pace(), 0, False
     gap = _gap(job, sampler.memory() / BYTES_PER_SECOND)
     if (allowed := min(alarm.deadline, alarm.wall) - saved) > 1:

@@ -2,13 +2,12 @@
 
 import contextlib
 import json
-import math
 import time
 from typing import Any
 
 from pytemper import kernels
 from pytemper.alarm import Alarm
-from pytemper.driver import Status, drive
+from pytemper.driver import Status, deadline, drive
 from pytemper.job import Job, describe, difference
 from pytemper.methods.base import Plan, Sampler
 from pytemper.methods.chains import Chains, sampler_of
@@ -128,9 +127,7 @@ class _Runner:
         if past:
             machine = past["machine"]
             status = Status(past["finished"], machine["seconds"], machine["spent_budget"])
-        # A search must get far enough to have an answer, however short its time.
-        hurried = job.task == "run" and job.time_limit is not None
-        alarm.deadline = alarm.began + (job.time_limit or 0) if hurried else math.inf
+        alarm.deadline = deadline(job, status, alarm, began)
         sampler.start(past)
         stored = past and "sweep" in past and (past["job"], status.finished)
         del past

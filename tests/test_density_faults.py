@@ -30,7 +30,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("message", FAULTS)
 @pytest.mark.parametrize("vectorized", [False, True])
-@pytest.mark.parametrize("after", [0, 3000])
+@pytest.mark.parametrize("after", [0, 1000])
 def test_a_failure_names_the_point_and_leaves_a_resumable_file(
     message, vectorized, after, tmp_path
 ):

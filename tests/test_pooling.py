@@ -123,6 +123,24 @@ def test_a_run_that_is_still_tuning_is_named_and_left_out(files, ready, tmp_path
     assert not ready or np.array_equal(pooled.mean("energy"), pt.load(paths).mean("energy"))
 
 
+@pytest.mark.parametrize("name", ["metropolis", "replicas", "density"])
+def test_a_run_that_has_barely_measured_spoils_nothing(name, tmp_path, monkeypatch, capsys):
+    early, whole = tmp_path / "early.h5", tmp_path / "whole.h5"
+    done = cases.run(name, seed=1, output=whole)
+    cases.run_until(name, done.job["tune_sweeps"] + 1, monkeypatch, seed=2, output=early)
+    pooled = pt.load([early, whole])
+    assert pooled.left_out == [str(early)]
+    assert np.array_equal(pooled.error("energy"), done.error("energy"))
+    pytemper(capsys, "plot", early, whole)
+
+
+def test_an_extended_run_stays_in_the_pool(files):
+    model = pt.Lattice((4, 4))
+    paths = files([model] * 2, sweeps=1000)
+    pt.run(model, LADDER, 9000, output=paths[1])
+    assert (len(pt.load(paths).members), pt.load(paths).left_out) == (2, [])
+
+
 def test_a_doubt_about_one_file_names_it(files):
     paths = files([pt.Lattice((24, 24))] * 2, pt.ParallelTempering(0.3, 2), 300)
     assert any(f"in {paths[0]} and 1 more, " in doubt.message for doubt in pt.load(paths).doubts)

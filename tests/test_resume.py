@@ -10,6 +10,7 @@ from harness import fingerprint
 
 import pytemper as pt
 from pytemper.alarm import Alarm
+from pytemper.cli import main
 from pytemper.methods.base import Sampler
 from pytemper.storage.file import Snapshot
 from pytemper.storage.store import Store
@@ -141,7 +142,7 @@ def test_the_file_does_not_grow_with_the_run(output):
     assert sizes[1] < sizes[0] + 4096
 
 
-@pytest.mark.parametrize("method", [pt.ParallelTempering(), pt.Annealing(), None])
+@pytest.mark.parametrize("method", [pt.ParallelTempering(levels=2), pt.Annealing(), None])
 def test_a_search_for_modes_stops_half_way_and_loses_nothing(method, output, monkeypatch):
     """Each start gets 50 evaluations, which is less than a search takes."""
     calls, alarms, listening = [], [], Alarm.listening
@@ -154,7 +155,7 @@ def test_a_search_for_modes_stops_half_way_and_loses_nothing(method, output, mon
 
     def run(**options):
         calls.append(0)
-        options |= {"sweeps": 200 if method == pt.ParallelTempering() else 900, "chains": 2}
+        options |= {"sweeps": 700, "chains": 2}
         options |= {"model": pt.Density(log_prob, [(-3, 3)] * 3), "seed": 1}
         return pt.run(method=method, **options) if method else pt.solve(**options)
 
@@ -168,6 +169,22 @@ def test_a_search_for_modes_stops_half_way_and_loses_nothing(method, output, mon
     assert {(False, True), (True, True)} <= set(stops)
     assert max(calls[1:]) < 100
     assert fingerprint(result) == fingerprint(whole)
+
+
+def test_a_search_out_of_time_while_scouting_gives_its_best_point(output, monkeypatch, capsys):
+    seen = []
+
+    def log_prob(x):
+        seen.append(-np.square(x - 1).sum())
+        return seen[-1]
+
+    monkeypatch.setattr("time.monotonic", lambda: len(seen) / 10)
+    result = pt.solve(pt.Density(log_prob, [(-3, 3)] * 5), time_limit=10, seed=1, output=output)
+    assert result.finished
+    assert 100 <= result.evaluations == len(seen) < 130
+    assert result.summary()["best_energy"] == -max(seen) == -log_prob(result.best_state)
+    assert main(["report", str(output)]) == 0
+    assert "searching for modes" in capsys.readouterr().out
 
 
 def test_the_journal_of_another_function_is_not_believed(output, monkeypatch):

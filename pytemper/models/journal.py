@@ -23,7 +23,8 @@ class Journal:
     """A function's values, by the digest of each batch of points. `overdue()` ends the search."""
 
     def __init__(self, overdue: Callable[[], bool], saved: Tree | None) -> None:
-        self._overdue, self._checked = overdue, False
+        self._overdue, self._checked, self._advanced = overdue, False, False
+        self.found: Tree = {}  # what the search has to show so far
         self._recalled: dict[int, Values] = {}
         if saved:
             batches = np.split(np.asarray(saved["values"]), np.asarray(saved["ends"]))
@@ -37,9 +38,9 @@ class Journal:
             if not np.array_equal(function(points), self._values[key]):
                 self.clear()  # they are another function's
         if key not in self._recalled:
-            self._values[key] = function(points)
-            if self._overdue():
+            if self._advanced and self._overdue():
                 raise Interrupted
+            self._values[key], self._advanced = function(points), True
         return self._values[key]
 
     def clear(self) -> None:
@@ -50,6 +51,7 @@ class Journal:
         if not self._values:
             return {}
         return {
+            **self.found,
             "keys": np.array(list(self._values), np.uint64),
             "ends": np.cumsum([len(values) for values in self._values.values()]),
             "values": np.concatenate(list(self._values.values())),

@@ -41,11 +41,14 @@ class Result:
         self._tree = tree
         self.job: dict[str, Any] = json.loads(tree["job"])
         self.started = "sweep" in tree
+        # Stopped in its first search for modes, it has a best state and nothing else.
+        self.scouting = not self.started and bool(tree.get("journals"))
         self.finished: bool = bool(tree.get("finished", False))
         self.sweeps: int = tree.get("sweep", 0)
         self.seed: int = self.job["seed"]
         self.samples: int = self.job["model"].get("samples", 1)
         self.members: dict[str, Result] = {}  # the runs that it pools, by file
+        self.left_out: list[str] = []  # those of them that have measured too little
         self._method = METHODS[self.job["method"]["kind"]]
         self.is_search: bool = self._method.searches
         self.tuning: bool = self.sweeps < self.job["tune_sweeps"] and not self.is_search
@@ -267,7 +270,8 @@ class Result:
     def summary(self) -> dict[str, Any]:
         """All but the states, as JSON data. Only "machine" depends on ranks or the clock."""
         summary: dict[str, Any] = {"finished": self.finished, "sweeps": self.sweeps}
-        summary |= {"best_energy": self.best_energy if self.started else None, **self.table()}
+        best = self.best_energy if self.started or self.scouting else None
+        summary |= {"best_energy": best, **self.table()}
         summary |= {"round_trips": self.round_trips, "equilibrated": self.equilibrated}
         summary["warnings"] = [
             {
@@ -279,6 +283,7 @@ class Result:
             for doubt in self.doubts
         ]
         if self.members:
+            summary["left_out"] = self.left_out
             summary["pooled"] = {
                 file: {"seed": run.seed, "sweeps": run.sweeps, "finished": run.finished}
                 for file, run in self.members.items()

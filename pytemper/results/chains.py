@@ -32,6 +32,8 @@ class ChainsResult(Result):
 
     @property
     def _spaces(self) -> list[Tree]:
+        if self.scouting:
+            return list(self._tree["journals"].values())
         return [chain._part("space") for chain in self._chains]
 
     @property

@@ -39,7 +39,8 @@ class DensityResult(ChainsResult):
 
     @property
     def _best(self) -> Floats:
-        self._part("space")
+        if not self.scouting:
+            self._part("space")
         bests = (np.append(s["best"][0] / s["gain"], s["best"][1:]) for s in self._spaces)
         return min(bests, key=lambda best: best[0])
 
@@ -61,6 +62,7 @@ class DensityResult(ChainsResult):
     @property
     def minima(self) -> Floats:
         """The energies at the modes that each chain found, lowest first."""
+        self._part("minima")
         found = [
             np.append(-space["modes"]["heights"], chain.minima) / space["gain"]
             for chain, space in zip(self._chains, self._spaces, strict=True)
@@ -75,15 +77,18 @@ class DensityResult(ChainsResult):
     @property
     def modes(self) -> list[Floats]:
         """For each chain, the [mode, parameter] modes that it found, heaviest first."""
-        return [np.asarray(space["modes"]["means"]) for space in self._spaces]
+        return [np.asarray(chain._part("space")["modes"]["means"]) for chain in self._chains]
 
     # Draws
 
     @cached_property
     def _rows(self) -> Floats:
         kept, start = [], self.job["tune_sweeps"]
-        for chain, space in zip(self._chains, self._spaces, strict=True):
-            rows, burnt = np.asarray(space["draws"]), BURN_IN * max(chain.sweeps - start, 0)
+        for chain in self._chains:
+            rows, burnt = (
+                np.asarray(chain._part("space")["draws"]),
+                BURN_IN * max(chain.sweeps - start, 0),
+            )
             rows = rows[np.searchsorted(rows[:, 0], start + burnt, "right") :]
             kept.append((rows, np.argsort(rows[:, 1].astype(np.uint16), kind="stable")))
         count = min((len(order) for _, order in kept), default=0)
@@ -216,7 +221,7 @@ class DensityResult(ChainsResult):
             "log_z": self.log_z,
             "log_z_error": self.log_z_error,
             "why_no_log_z": self.why_no_log_z,
-            "best_state": self.best_state if self.started else None,
+            "best_state": self.best_state if self.started or self.scouting else None,
         }
 
 

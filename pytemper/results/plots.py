@@ -168,7 +168,8 @@ def _by_logarithmic_bin(
     found = [estimate(data) for _, data in bins]
     sweeps = [measured * end / bins[-1][0] for end, _ in bins]
     errors = [e.error[0] if np.isfinite(e.error[0]) else np.nan for e in found]
-    axes.set(xlabel="sweeps measured", xscale="log" if bins else "linear")
+    whose = ", in the first file" if result.members else ""
+    axes.set(xlabel=f"sweeps measured{whose}", xscale="log" if bins else "linear")
     return axes.errorbar(sweeps, [e.mean[0] for e in found], errors, c=colour, marker="o", ms=3)[0]
 
 

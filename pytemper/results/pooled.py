@@ -20,23 +20,39 @@ from pytemper.results.lattice import LatticeResult
 
 
 def family(result: Result) -> str:
-    """What the runs that can be pooled have in common."""
-    return json.dumps(result.job | {"seed": 0, "model": result.job["model"] | {"seed": 0}})
+    """What the runs that can be pooled have in common. Some may have been extended."""
+    free = ("seed", "sweeps", "evaluations") if result._method.extendable else ("seed",)
+    model = result.job["model"] | {"seed": None}
+    return json.dumps(result.job | dict.fromkeys(free) | {"model": model})
 
 
 def pool(runs: dict[str, Any]) -> Result:
-    """One result for the runs of a `family`, by file. Those still tuning are left out."""
+    """One result for the runs of a `family`, by file."""
+    first, *others = runs.values()
+    if not others:
+        return first
     seen: dict[tuple[int, int], str] = {}
     for file, run in runs.items():
         if (twin := seen.setdefault((run.seed, _disorder(run)), file)) != file:
             raise ValueError(f"{twin} and {file} have the same seeds, and so hold the same run")
-    ready = [run for run in runs.values() if run.started and not run.tuning]
-    pooled: Result = ready[0] if ready else next(iter(runs.values()))
-    if len(runs) > 1:
-        many = _chains_of if isinstance(pooled, ChainsResult) else PooledSpins
-        pooled = many(ready) if len(ready) > 1 else type(pooled)(pooled._tree)
-        pooled.finished, pooled.members = all(run.finished for run in runs.values()), runs
+    ready = _ready(list(runs.values()))
+    if len(ready) > 1:
+        pooled = (_chains_of if isinstance(first, ChainsResult) else PooledSpins)(ready)
+    else:
+        pooled = type(first)((ready or [first])[0]._tree)
+    pooled.finished, pooled.members = all(run.finished for run in runs.values()), runs
+    pooled.left_out = [file for file, run in runs.items() if run not in ready]
     return pooled
+
+
+def _ready(runs: list[Result]) -> list[Result]:
+    """Runs weigh the same, so one that has measured half as long as the rest would add noise."""
+    if runs[0].is_search:
+        return [run for run in runs if run.sweeps]
+    lengths = [run.sweeps - run.job["tune_sweeps"] for run in runs]
+    finished = [length for length, run in zip(lengths, runs, strict=True) if run.finished]
+    least = max(min(finished, default=max(lengths)) / 2, 1)
+    return [run for run, length in zip(runs, lengths, strict=True) if length >= least]
 
 
 def _disorder(run: Result) -> int:

@@ -69,7 +69,7 @@ def _per_spin(result: Result) -> float:
 
 def _verdict(result: Result) -> str:
     if not result.started:
-        return "not started"
+        return "searching for modes" if result.scouting else "not started"
     state = "" if result.finished else "unfinished; "
     if result.is_search:
         return f"{state}a search"
@@ -134,9 +134,10 @@ def _density_lines(result: DensityResult) -> Iterator[str]:
 def _seeds(result: Result) -> str:
     if not result.members:
         return f"seed {result.seed}"
-    unready = [file for file, run in result.members.items() if run.tuning or not run.started]
-    without = f", without {_some(unready)} (not yet measuring)" if unready else ""
-    return f"pooled over {len(result.members)} files{without}"
+    if not result.left_out:
+        return f"pooled over {len(result.members)} files"
+    share = f"{len(result.members) - len(result.left_out)} of {len(result.members)}"
+    return f"pooled over {share} files, without {_some(result.left_out)} (too early)"
 
 
 def _run_lines(result: Result) -> Iterator[str]:
@@ -145,6 +146,9 @@ def _run_lines(result: Result) -> Iterator[str]:
     planned = f" of {job['sweeps']:,}" if job["sweeps"] and not result.finished else ""
     tuning = f" ({job['tune_sweeps']:,} to tune)" if job["tune_sweeps"] else ""
     yield f"{result.sweeps:,}{planned} sweeps{tuning}; {_verdict(result)}"
+    if result.scouting:
+        best = f"best energy {result.best_energy:.12g} at {result.best_state}"
+        yield f"{result.evaluations:,} evaluations; {best}"
     if not result.started:
         return
     machine = result.machine
@@ -253,7 +257,9 @@ def write_csv(found: Result | Study, table: str, stream: TextIO) -> None:
         del crossing["runs"]
         rows.append(dict(zip(("small", "large"), crossing.pop("sizes"), strict=True)) | crossing)
     if not rows:
-        raise ValueError(f"these runs have no table of {table}")
+        raise ValueError(
+            f"these runs have no table of {table}{'' if found.finished else ' so far'}"
+        )
     names = dict.fromkeys(name for row in rows for name in row)
     writer = csv.DictWriter(stream, names, lineterminator="\n")
     writer.writerow({name: _as_text(name) for name in names})

@@ -110,6 +110,8 @@ class DensitySpace(Space):
             parts = [landscape(points[i : i + size]) for i in range(0, len(points), size)]
         finally:
             landscape.likelihood = plain
+            best = {"best": np.array(landscape.best), "gain": landscape.gain}
+            self.chain.journal.found = best | {"evaluations": self.spent}
         return np.concatenate(parts, 1)
 
     def height(self, points: Floats) -> Floats:
