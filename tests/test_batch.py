@@ -25,7 +25,9 @@ def job(tmp_path):
 
 
 @pytest.mark.slurm
-@pytest.mark.parametrize("launcher", ["mpirun", "srun --mpi=pmi2"])
+@pytest.mark.parametrize(
+    "launcher", ["mpirun", pytest.param("srun --mpi=pmi2", marks=pytest.mark.validation)]
+)
 def test_a_signalled_job_requeues_itself_until_it_is_finished(slurm, job, launcher):
     options = "--set", f"sweeps={LONG}", "--checkpoint-every", 0.1
     number = slurm.submit("requeue.slurm", job, *options, batch=["-n2"], PYTEMPER_LAUNCHER=launcher)

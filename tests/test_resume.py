@@ -155,7 +155,7 @@ def test_a_search_for_modes_stops_half_way_and_loses_nothing(method, output, mon
 
     def run(**options):
         calls.append(0)
-        options |= {"sweeps": 700, "chains": 2}
+        options |= {"sweeps": 700, "tune_sweeps": 600, "chains": 1 + (method is None)}
         options |= {"model": pt.Density(log_prob, [(-3, 3)] * 3), "seed": 1}
         return pt.run(method=method, **options) if method else pt.solve(**options)
 
