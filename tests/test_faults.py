@@ -27,8 +27,11 @@ def output(layout, tmp_path):
 
 
 def ranks_of(job):
-    found = map(psutil.Process, family(job.pid))
-    return [process.pid for process in found if not process.children()]
+    found = []
+    for pid in family(job.pid)[1:]:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            found += [pid] * psutil.Process(pid).name().startswith("python")
+    return found
 
 
 def assert_resumes(layout, output):
@@ -40,7 +43,7 @@ def assert_resumes(layout, output):
 @on_every_layout
 @pytest.mark.parametrize("kills", [2, pytest.param(50, marks=pytest.mark.validation)])
 def test_kills_change_no_bit_and_leave_no_file(layout, kills, output):
-    """Every other kill waits for a write. Some take the whole job, and some a single process."""
+    """Every other kill waits for a write. Half take the whole job, and half one of its ranks."""
     rng, done, mid_write = random.Random(1), 0, 0
 
     def drafts():
@@ -49,14 +52,13 @@ def test_kills_change_no_bit_and_leave_no_file(layout, kills, output):
     while done < kills or not mid_write:
         old = drafts()
         with started(*RUN, ranks=2, cwd=output.parent) as job:
+            time.sleep(rng.uniform(0, 1.2))
+            wait_until(lambda: len(ranks_of(job)) == 2 or job.poll() is not None, nap=1e-3)
+            victims = ranks_of(job)[rng.randrange(2) :][:1] if done % 4 > 1 else family(job.pid)
             if done % 2 or done >= kills:
                 wait_until(lambda: job.poll() is not None or drafts() - old, nap=1e-4)  # noqa: B023
-            time.sleep(rng.uniform(0, 0.2 if done % 2 else 1.2) if done < kills else 0)
-            pids = family(job.pid)
-            if done % 2:
-                wait_until(lambda: job.poll() is not None or drafts() - old, nap=1e-4)  # noqa: B023
-            send(signal.SIGKILL, pids[::-1] if done % 4 < 2 else rng.sample(pids, len(pids) > 0))
-            status = ended(job).returncode
+            send(signal.SIGKILL, victims)
+            status = ended(job, 60).returncode
         assert status != 2
         done, mid_write = done + (status != 0), mid_write + bool(drafts() - old)
         if status == 0:

@@ -19,6 +19,7 @@ class Store:
     def __init__(self, path: Path, world: World, stack: contextlib.ExitStack) -> None:
         self.path, self._world = path, world
         self._output: Output | None = None
+        self._kept: dict[str, Tree | None] = {}  # every run, as it stands
 
         def take() -> dict[str, Any]:
             self._output = stack.enter_context(contextlib.closing(Output(path)))
@@ -29,6 +30,7 @@ class Store:
 
     def claim(self, headings: dict[str, Tree]) -> None:
         """Record the runs that are new, which also shows that all ranks can use the file."""
+        self._kept = dict.fromkeys(headings)
 
         def write() -> None:
             assert self._output is not None
@@ -36,7 +38,7 @@ class Store:
             try:
                 if headings.keys() != self.jobs.keys():
                     new = {name: t for name, t in headings.items() if name not in self.jobs}
-                    self._output.write(dict.fromkeys(headings) | new)
+                    self._output.write(self._kept | new)
                 elif not os.access(self._output.path.parent, os.W_OK):
                     raise OSError(f"cannot write {self.path}: its folder is read-only")
             except OSError as error:
@@ -60,9 +62,8 @@ class Store:
 
         def write() -> None:
             try:
-                if self._output and self._output.last:
-                    runs: dict[str, Tree | None] = dict.fromkeys(self._output.last.jobs())
-                    self._output.write(runs | {run: tree | {"results": table(tree)}})
+                if self._output:
+                    self._output.write(self._kept | {run: tree | {"results": table(tree)}})
             finally:
                 drain(tree)
 
