@@ -5,12 +5,12 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from flips cimport (
-    DRAWS, MAX_AXES, MAX_TERMS, Thresholds, any_gain, broken_weight, real_flips, set_thresholds,
-    shared_real_flips, unit_descents, unit_flips, warmth_of,
+    DRAWS, MAX_AXES, MAX_TERMS, Thresholds, any_gain, broken_weight, fetch_next, real_flips,
+    set_thresholds, shared_real_flips, unit_descents, unit_flips, warmth_of,
 )
 from lanes cimport (
     LANES, Totals, add_bytes, add_totals, byte_counts, clear_totals, grand_total, load,
-    pick, splat, store, vu, xor3,
+    or_lanes, pick, splat, store, vu, xor3,
 )
 from streams cimport EXCURSION, FLIP, KEPT_FLIP, PART, QUENCH, Key, key_of, philox, xoshiro
 
@@ -117,7 +117,8 @@ cdef inline void tally_block(Grid grid, const int terms, const int limbs, const 
     cdef vu mask, counts, bit
     cdef Totals totals[DOWN + 1]
     cdef const int32_t *weights
-    cdef Py_ssize_t vector
+    cdef Py_ssize_t vector, row = grid.bits * limbs * terms
+    cdef uint32_t used
     cdef int parity, k
     for k in range(DOWN + 1):
         clear_totals(&totals[k])
@@ -129,11 +130,10 @@ cdef inline void tally_block(Grid grid, const int terms, const int limbs, const 
                 & load(grid.masks + (parity * grid.vectors + vector) * LANES))
         add_totals(&totals[DOWN], add_bytes(counts))
     for parity in range(2 - parities, 2):
-        weights = grid.weights + parity * grid.vectors * grid.bits * limbs * terms * LANES
         for vector in range(grid.vectors):
             broken_terms(&grid, terms, block, vector, parity, broken)
+            mask = load(grid.masks + (parity * grid.vectors + vector) * LANES)
             if limbs == 0:
-                mask = load(grid.masks + (parity * grid.vectors + vector) * LANES)
                 counts = splat(0)
                 for k in range((terms & ~1) // parities):
                     counts = counts + byte_counts(broken[parities * k] & mask)
@@ -142,13 +142,15 @@ cdef inline void tally_block(Grid grid, const int terms, const int limbs, const 
                     counts = byte_counts(broken[terms - 1] & mask)
                     add_totals(&totals[BROKEN + 1], add_bytes(counts))
                 continue
-            bit = splat(1)  # what is not a site has no weight
-            for _ in range(grid.bits):
+            weights = grid.weights + (parity * grid.vectors + vector) * row * LANES
+            bit, used = splat(1), or_lanes(mask)
+            while used:  # what is not a site has no weight
                 for k in range(limbs):
                     add_totals(&totals[k],
                                broken_weight(broken, terms, parities, bit, weights, True))
+                    fetch_next(weights, row, terms, parities)
                     weights += terms * LANES
-                bit = bit + bit
+                bit, used = bit + bit, used >> 1
     for k in range(DOWN + 1):
         tallies[k] = grand_total(&totals[k])
 

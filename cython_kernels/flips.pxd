@@ -20,7 +20,6 @@ cdef enum:
     MAX_CLASSES = 7
     PLANES = 7
     DRAWS = PLANES + 2  # that `unit_flips` takes from its stream
-    PREFETCH = 1024  # weights ahead
     EAGER = 15  # sixteenths
 
 
@@ -204,6 +203,14 @@ cdef inline vu shared_real_flips(const vu *broken, const int terms, const int li
     return flips
 
 
+cdef inline void fetch_next(const int32_t *weights, Py_ssize_t row, const int count,
+                            const int step) noexcept nogil:
+    """Prefetch the weights that lie a `row` on: the next vector mostly uses the same bits."""
+    cdef Py_ssize_t k
+    for k in range((count + step - 1) // step):
+        prefetch(weights + (row + step * k) * LANES)
+
+
 cdef inline vu real_flips(const vu *broken, const int terms, const int limbs, int bits,
                           const int32_t *weights, vu mask, vu *stream,
                           float warmth) noexcept nogil:
@@ -233,9 +240,8 @@ cdef inline vu real_flips(const vu *broken, const int terms, const int limbs, in
         maybe = set_if_at_most(maybe, least, gains[b], bit)
         sure = set_if_at_most(sure, least + margin, gains[b], bit)
         bit = bit + bit
-        for _ in range(limbs * terms):
-            prefetch(weights + PREFETCH)
-            weights += LANES
+        fetch_next(weights, bits * limbs * terms, limbs * terms, 1)
+        weights += limbs * terms * LANES
     maybe = maybe & ~sure & tried
     cdef uint32_t unsettled = or_lanes(maybe)
     while unsettled:
