@@ -1,8 +1,8 @@
 """Every model under every method, on small, awkward and large inputs, through `pt.run`.
 
-A cell is millions of proposals a second, set-up and tuning included, in a run of half a second or
-more. Cool walking's excursions are not counted. The last column is the time of the shortest run.
-Arguments pick the rows whose names contain them.
+A cell is millions of proposals a second, set-up and tuning included, in a run of at least half a
+second and 1,024 sweeps. Cool walking's excursions are not counted. The last column is the time of
+the shortest run. Arguments pick the rows whose names contain them.
 """
 
 import sys
@@ -100,7 +100,7 @@ def call(model, method, sweeps: int) -> pt.Result:
 
 
 def rate(model, method) -> str:
-    sweeps = 64
+    sweeps = 1024
     while True:
         began = time.perf_counter()
         try:

@@ -36,13 +36,13 @@ most_components = MOST_COMPONENTS
 
 
 cdef inline void rows_times(const double *rows, const double *vectors, Py_ssize_t dim,
-                            Py_ssize_t padded, vd *out) noexcept nogil:
-    """A vector's worth of a matrix's rows, stored by column, times ABREAST padded vectors."""
+                            Py_ssize_t padded, const Py_ssize_t abreast, vd *out) noexcept nogil:
+    """A vector's worth of a matrix's rows, stored by column, times `abreast` padded vectors."""
     cdef Py_ssize_t j, n
-    for n in range(ABREAST):
+    for n in range(abreast):
         out[n] = load_doubles(rows) * vectors[n * padded]
     for j in range(1, dim):
-        for n in range(ABREAST):
+        for n in range(abreast):
             out[n] = out[n] + load_doubles(rows + j * DOUBLES) * vectors[n * padded + j]
 
 
@@ -142,13 +142,20 @@ cdef class Proposals:
         return score
 
     cdef void make_moves(self, Py_ssize_t k) noexcept nogil:
+        if self.waiting_moves[k] == 1:
+            self.move_abreast(k, 1)
+        else:
+            self.move_abreast(k, ABREAST)
+
+    cdef inline void move_abreast(self, Py_ssize_t k, const Py_ssize_t abreast) noexcept nogil:
         """Along a periodic axis, a component ends half a period from its mean."""
         cdef const Move *moves = self.moves[k]
         cdef vd sums[ABREAST]
         cdef Py_ssize_t i, n, count = self.waiting_moves[k]
         for i in range(self.padded // DOUBLES):
-            rows_times(&self.axes[k, i, 0, 0], &self.strides[k, 0, 0], self.dim, self.padded, sums)
-            for n in range(ABREAST):
+            rows_times(&self.axes[k, i, 0, 0], &self.strides[k, 0, 0], self.dim, self.padded,
+                       abreast, sums)
+            for n in range(abreast):
                 if n < count:
                     store_doubles(moves[n].target + i * DOUBLES,
                                   load_doubles(moves[n].origin + i * DOUBLES) + sums[n])
@@ -181,7 +188,7 @@ cdef class Proposals:
                 squares[n] = zero_doubles()
             for i in range(self.padded // DOUBLES):
                 rows_times(&self.whiteners[k, i, 0, 0], &self.offsets[0, 0], self.dim, self.padded,
-                           z)
+                           ABREAST, z)
                 for n in range(ABREAST):
                     squares[n] = squares[n] + z[n] * z[n] * load_doubles(
                         &self.precisions[anchors[n], k, i * DOUBLES])
