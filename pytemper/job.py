@@ -159,8 +159,8 @@ def describe(plan: Plan, task: str) -> tuple[dict[str, Any], Tree]:
 
 def difference(old: dict[str, Any], new: dict[str, Any], prefix: str = "") -> str | None:
     """In words, the first way in which two described plans differ."""
-    for key, was in old.items():
-        now = new.get(key)
+    for key in old | new:
+        was, now = old.get(key), new.get(key)
         if was == now:
             continue
         if any(isinstance(value, dict) and "sha256" in value for value in (was, now)):

@@ -31,6 +31,7 @@ SPINS = {
     "lattice-solve": (L((12, 12)), None, {}),
     "graph": (GRAPH, PT(1, 2, levels=3), {}),
     "graph-solve": (GRAPH, None, {}),
+    "instance-solve": (pt.read(FOLDER / "four.qubo"), None, {}),
 }
 # Their last bits may differ between machines.
 OTHERS = {

@@ -1,5 +1,6 @@
 """Graphs: every method against enumeration, `solve` against brute force, files and dimod."""
 
+import csv
 import itertools
 import json
 import unittest
@@ -174,6 +175,35 @@ def test_the_solve_command_answers_in_the_convention_of_the_file(form, tmp_path,
             == objective({int(k): v for k, v in answer["solution"].items()})
         )
     assert answer["sweeps"] < 1000
+
+
+@pytest.mark.parametrize("form", FILES)
+def test_an_output_answers_without_the_instance_file(form, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text, objective, best = FILES[form]
+    (tmp_path / "f.txt").write_text(text)
+    job = f'task = "solve"\nsweeps = 500\nmodel = {{file = "f.txt", format = "{form}"}}'
+    (tmp_path / "job.toml").write_text(job)
+    for seed in (1, 2):
+        assert main(["run", "job.toml", f"--set=seed={seed}", f"-o{seed}.h5"]) == 0
+        assert f"Objective {best};" in capsys.readouterr().out
+    (tmp_path / "f.txt").unlink()
+    for files in (["1.h5"], ["1.h5", "2.h5"]):
+        assert pt.load(files).objective == pt.load(files).summary()["objective"] == best
+        assert main(["report", *files, "--csv", "solution"]) == 0
+        rows = csv.DictReader(capsys.readouterr().out.splitlines())
+        assert objective({int(row["label"]): int(row["value"]) for row in rows}) == best
+
+
+def test_the_same_graph_under_other_labels_is_another_job(tmp_path):
+    for name, text in {"a": "1 2 1\n2 3 -1", "b": "1 2 1\n2 4 -1"}.items():
+        (tmp_path / name).write_text(text)
+    a, b = (pt.read(tmp_path / name, "ising") for name in "ab")
+    bare = pt.Graph(a.i, a.j, a.couplings, a.field)
+    for index, (first, second) in enumerate([(a, b), (a, bare), (bare, a)]):
+        pt.solve(first, 100, seed=1, output=tmp_path / f"{index}.h5")
+        with pytest.raises(ValueError, match=r"a different job \(its model\."):
+            pt.solve(second, 100, seed=1, output=tmp_path / f"{index}.h5")
 
 
 def test_maximising_job_files_reports_and_plots(tmp_path, capsys, monkeypatch):

@@ -1,6 +1,8 @@
 """Tours against enumeration, and against distances worked out in plain Python."""
 
 import copy
+import csv
+import io
 import itertools
 import math
 
@@ -205,6 +207,9 @@ def test_a_stored_run_is_reported_and_drawn(method, tmp_path):
     result = pt.load(tmp_path / "run.h5")
     assert (result.best_labels == result.best_state + 10).all()
     assert f"best energy {all_lengths(matrix_of(POINTS)).min():.10g}"[:-1] in report.text(result)
+    report.write_csv(result, "solution", table := io.StringIO())
+    rows = csv.DictReader(table.getvalue().splitlines())
+    assert [int(row["label"]) for row in rows] == result.best_labels.tolist()
     drawn = plots.figure({"run": result}).axes[0].lines[0].get_xydata()
     assert (drawn == POINTS[[*result.best_state, 0]]).all()
     assert copy.deepcopy(tour).length(result.best_state) == result.best_energy

@@ -87,6 +87,14 @@ class Graph(Model, Space):
         bonds = self.couplings * spins[self.i] * spins[self.j]
         return 0.0 - float(bonds.sum() + (self.field * spins).sum())
 
+    def contracted(self, blocks: NDArray[Any], spins: NDArray[np.float64]) -> "Graph":
+        """The graph of flips of `spins` by whole blocks, given the block of each node."""
+        net = self.net
+        cut = np.flatnonzero(blocks[net.rows] < blocks[net.near])
+        i, j = net.rows[cut], net.near[cut]
+        couplings, field = net.couplings[cut] * spins[i] * spins[j], net.field * spins
+        return Graph(blocks[i], blocks[j], couplings, np.bincount(blocks, field))
+
     def check_state(self, state: Any) -> NDArray[np.int8]:
         return check_spins(state, self.shape)
 

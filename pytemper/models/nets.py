@@ -171,11 +171,7 @@ class GraphWalkers(Walkers, compiled.Nets):
             count = int(blocks.max()) + 1
             if count < 3 or (self._merged != ALL and count > self.graph.sites / 2):
                 continue
-            spins = 1.0 - 2 * down
-            cut = np.flatnonzero(blocks[net.rows] < blocks[net.near])
-            i, j = net.rows[cut], net.near[cut]
-            couplings, field = net.couplings[cut] * spins[i] * spins[j], net.field * spins
-            coarse = type(self.graph)(blocks[i], blocks[j], couplings, np.bincount(blocks, field))
+            coarse = self.graph.contracted(blocks, 1.0 - 2 * down)
             seed = (self.seed + (cycle << 20) + group) % 2**64
             inner = GraphWalkers(
                 coarse, Request(seed, GROUP, merging=True), World(), self.constrained

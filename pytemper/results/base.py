@@ -64,6 +64,13 @@ class Result:
             raise ValueError("this run has no checkpoint yet")
         return self._lead[name]
 
+    def _model_options(self) -> dict[str, Any]:
+        return {
+            name: np.asarray(self._tree["inputs"][name]) if isinstance(value, dict) else value
+            for name, value in self.job["model"].items()
+            if name != "kind"
+        }
+
     # What each kind of model says for itself
 
     @property
@@ -82,6 +89,11 @@ class Result:
     @property
     def best_state(self) -> NDArray[Any]:
         raise NotImplementedError
+
+    @property
+    def objective(self) -> float | None:
+        """Of `best_state`, in the convention of the instance file that a graph came from."""
+        return None
 
     @property
     def final_states(self) -> NDArray[Any]:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytemper.models import Graph
+from pytemper.models.graph_file import GraphFile
 from pytemper.models.spins import decode
 from pytemper.results.lattice import LatticeResult
 
@@ -15,8 +16,8 @@ class GraphResult(LatticeResult):
     @cached_property
     def model(self) -> Any:
         """Rebuilt from the job."""
-        inputs = self._tree["inputs"]
-        return Graph(*(np.asarray(inputs[name]) for name in ("i", "j", "couplings", "field")))
+        options = self._model_options()
+        return (GraphFile if "labels" in options else Graph)(**options)
 
     @property
     def elite_states(self) -> NDArray[np.int8]:

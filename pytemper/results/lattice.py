@@ -22,14 +22,9 @@ COUPLINGS = {"ferro": "ferromagnetic", "bimodal": "+-J", "gaussian": "Gaussian"}
 
 class LatticeResult(Result):
     @cached_property
-    def model(self) -> Lattice:
+    def model(self) -> Any:
         """Rebuilt from the job. Its `coefficients(sample)` are a sample's disorder."""
-        options: dict[str, Any] = {
-            name: np.asarray(self._tree["inputs"][name]) if isinstance(value, dict) else value
-            for name, value in self.job["model"].items()
-            if name != "kind"
-        }
-        return Lattice(**options)
+        return Lattice(**self._model_options())
 
     @property
     def _shape(self) -> list[int]:
@@ -55,6 +50,11 @@ class LatticeResult(Result):
     @cached_property
     def best_state(self) -> NDArray[np.int8]:
         return self._by_sample(decode(self._part("walkers"), "best_state", self._shape))
+
+    @cached_property
+    def objective(self) -> float | None:
+        from_file = self.started and "labels" in self.job["model"]
+        return self.model.objective(self.best_state) if from_file else None
 
     @cached_property
     def final_states(self) -> NDArray[np.int8]:
@@ -86,6 +86,9 @@ class LatticeResult(Result):
         with np.errstate(all="ignore"):
             density = counts / counts.sum(-1, keepdims=True) / (2 * np.diff(edges) / sites)
         return (edges[:-1] + edges[1:] - 1) / sites - 1, density
+
+    def _more(self) -> dict[str, Any]:
+        return {} if self.objective is None else {"objective": self.objective}
 
     def _doubts(self) -> Iterator[Doubt]:
         data = (self.measurements, self.estimates, self._traffic("trips"), self.model)

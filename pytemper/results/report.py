@@ -9,10 +9,10 @@ from typing import Any, TextIO
 import numpy as np
 
 from pytemper.analysis.equilibration import Doubt
-from pytemper.results import DensityResult, LatticeResult, Result, Study
+from pytemper.results import DensityResult, LatticeResult, Result, Study, TourResult
 from pytemper.results.chains import CostResult
 
-TABLES = ("observables", "samples", "overlaps", "crossings", "draws")
+TABLES = ("observables", "samples", "overlaps", "crossings", "draws", "solution")
 HEADINGS = {
     "energy": "energy",
     "specific_heat": "specific heat",
@@ -108,6 +108,8 @@ def _best_lines(result: Result) -> Iterator[str]:
     best = f"{result.best_energy:.12g}, " if result.samples == 1 else "on average "
     quenches = len(result.minima_sweeps)
     yield f"Best energy {best}{_per_spin(result):.6f} per spin; {quenches} quenches"
+    if result.objective is not None:
+        yield f"Objective {result.objective:.15g}; `report --csv solution` lists its variables"
 
 
 def _density_lines(result: DensityResult) -> Iterator[str]:
@@ -177,6 +179,8 @@ def _comparison_row(name: str, result: Result) -> dict[str, str]:
     row["best energy"] = f"{np.mean(result.best_energy):.8g}"
     if isinstance(result, CostResult):
         return row
+    if result.objective is not None:
+        return row | {"objective": f"{result.objective:.15g}"}
     if not isinstance(result, DensityResult):
         return row | {"per spin": f"{_per_spin(result):.5f}"}
     row["seconds"] = f"{result.machine['seconds']:.1f}"
@@ -235,6 +239,11 @@ def _rows(result: Result, table: str) -> Iterable[dict[str, Any]]:
         q, density, error = result.overlap_distribution()
         columns = {"temperature": temperatures.repeat(len(q)), "q": np.tile(q, len(temperatures))}
         columns |= {"density": density.ravel(), "density_error": error.ravel()}
+    elif table == "solution" and isinstance(result, TourResult) and result.started:
+        columns = {"label": result.best_labels}
+    elif table == "solution" and isinstance(result, LatticeResult) and result.objective is not None:
+        solution = result.model.solution(result.best_state)
+        return ({"label": label, "value": value} for label, value in solution.items())
     else:
         return []
     lists = [column.tolist() for column in columns.values()]

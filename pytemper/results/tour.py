@@ -15,9 +15,7 @@ class TourResult(CostResult):
     @cached_property
     def model(self) -> Tour:
         """Rebuilt from the job."""
-        inputs = self._tree["inputs"]
-        names = (name for name in ("coordinates", "distances", "labels") if name in inputs)
-        return Tour(metric=self.job["model"]["metric"], **{n: np.asarray(inputs[n]) for n in names})
+        return Tour(**self._model_options())
 
     @property
     def model_name(self) -> str:
