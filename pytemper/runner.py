@@ -61,7 +61,7 @@ class _Runner:
             if need > memory:
                 raise ValueError(
                     f"the model is too large for memory: a rank needs {need / 2**30:,.1f} GiB "
-                    f"and has {memory / 2**30:,.1f} GiB; use more nodes"
+                    f"and has {memory / 2**30:,.1f} GiB; use more nodes, or fewer samples"
                 )
 
     def _check_same(self, name: str, old: dict[str, Any]) -> None:

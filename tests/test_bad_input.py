@@ -16,6 +16,7 @@ BAD = {
     "1 to 4 sides": lambda: L((2,) * 5),
     "shape must be a list": lambda: L(16),
     "too large for memory: 1e.12 sites": lambda: L((10**6, 10**6)),
+    "or fewer samples": lambda: pt.run(L((2, 2), samples=2**24), pt.ParallelTempering(levels=64)),
     "too large for memory: a rank needs": lambda: pt.run(L((2**18, 2**18), "gaussian")),
     "did you mean 'gaussian'": lambda: L((4, 4), "gausian"),
     r"couplings\[1, 2, 0\] must be finite": lambda: L((4, 4), NAN),

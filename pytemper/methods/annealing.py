@@ -122,6 +122,10 @@ class _Sampler(Sampler):
     def ladder(self) -> Floats:
         return self._ladder
 
+    @property
+    def bins(self) -> int:
+        return STAGE_BINS * self.cooling.levels
+
     def rule(self, stop: int) -> Any:
         return self.cooling.rule(self.sweep, stop)
 

@@ -9,7 +9,7 @@ import numpy as np
 from pytemper import checks
 from pytemper.kernels import compiled
 from pytemper.methods import spacing
-from pytemper.methods.records import Minima, Records, Trace
+from pytemper.methods.records import BIN_BYTES, FEWEST_BINS, Minima, Records, Trace
 from pytemper.methods.spacing import Floats
 from pytemper.models.base import Model, Request, Scales, Space, Walkers
 from pytemper.parallel.world import World
@@ -139,13 +139,20 @@ class Sampler(ABC):
         """The most proposals that one sweep makes."""
         return self.walkers.chains * self.walkers.rungs
 
+    @property
+    def bins(self) -> int:
+        """Over all levels, for each sample of a large ensemble."""
+        return FEWEST_BINS * self.request().rungs
+
     # What the runner and the driver use; `Chains` has the same.
 
     def useful_ranks(self) -> int:
         return self.plan.model.useful_ranks(self.request(), self.world.size)
 
     def memory(self) -> int:
-        return self.plan.model.memory(self.request(), self.useful_ranks())
+        """Of rank 0, which gathers the records of every sample."""
+        records = BIN_BYTES * self.bins * self.plan.model.samples
+        return self.plan.model.memory(self.request(), self.useful_ranks()) + records
 
     @property
     def done(self) -> bool:

@@ -13,6 +13,8 @@ from pytemper.storage.tree import Tree
 # In the order of recorder.pxi, where x is the energy less its level's origin.
 ENERGY_SUMS = ("x", "x2", "x3", "to_colder", "to_hotter")
 STAGE_BINS = 4
+FEWEST_BINS = 16
+BIN_BYTES = 200  # for a level and a sample, with the copies that writing and analysis make
 MOST_MINIMA = 4096
 
 
@@ -32,7 +34,7 @@ def free_energy_steps(betas: Any, origins: Any, to_colder: Any, to_hotter: Any) 
 
 def bin_count(series: int) -> int:
     """How many bins to keep for this many pairs of a level and a sample."""
-    return 256 if series <= 512 else 64 if series <= 4096 else 16
+    return 256 if series <= 512 else 64 if series <= 4096 else FEWEST_BINS
 
 
 class Records:
