@@ -51,6 +51,17 @@ def test_any_rank_count(library, ranks, chosen):
     assert_all_passed(done, ranks, 15 if chosen else len(cases.CASES))
 
 
+@pytest.mark.crowded
+def test_ranks_that_share_memory_with_only_some_others():
+    """MPICH can treat the ranks of one node as if they were on two."""
+    two_nodes = {"MPIR_CVAR_NUM_CLIQUES": "2"}
+    script = "from mpi4py.MPI import *; print(COMM_WORLD.Split_type(COMM_TYPE_SHARED).size)"
+    if launch("-c", script, ranks=4, **two_nodes).stdout.count("2") != 4:
+        pytest.skip("needs MPICH")
+    path = TESTS / "on_ranks/test_any_rank_count.py"
+    assert_all_passed(pytest_on(4, "default", path, "-k", FEW, **two_nodes), 4, 15)
+
+
 @on_both_libraries
 def test_faults_of_the_file(library):
     assert_all_passed(pytest_on(2, library, TESTS / "on_ranks/test_file_faults.py"), 2, 12)
