@@ -13,14 +13,52 @@ from numpy.typing import NDArray
 
 # Squares and cubes of energies, and their ratios to temperatures, must stay finite.
 LARGEST = 1e50
+# Distances there and back may differ by this share: the last of six printed digits.
+ASYMMETRY = 1e-5
+
+
+class BadDistance(ValueError):
+    """A fault of the entry at `index` of a distance matrix, or of its mirror image."""
+
+    index: tuple[int, int]
 
 
 def _refuse(name: str, wanted: str, value: object) -> ValueError:
     return ValueError(f"{name} must be {wanted}, not {reprlib.repr(value)}")
 
 
+def _first_masked(value: Any, depth: int = 32) -> list[int] | None:
+    """The index of the first masked entry of an array, or of nested lists of arrays."""
+    if isinstance(value, np.ma.MaskedArray):
+        mask = np.ma.getmask(value)
+        if mask.dtype == bool and mask.any():
+            return [int(i) for i in np.unravel_index(mask.argmax(), mask.shape)]
+    elif depth and isinstance(value, list | tuple) and not {*map(type, value)} <= {int, float}:
+        for position, item in enumerate(value):
+            if (index := _first_masked(item, depth - 1)) is not None:
+                return [position, *index]
+    return None
+
+
+def unmasked(name: str, value: Any) -> Any:
+    """The value, unless it has a masked entry, whose hidden number `np.asarray` would use."""
+    if (index := _first_masked(value)) is not None:
+        raise ValueError(f"{name}{index or ''} is masked: fill it in, or leave it out")
+    return value
+
+
+def _scalar(name: str, value: Any) -> Any:
+    """A NumPy scalar or 0-d array as Python's own number, which can be compared with any limit."""
+    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+        unmasked(name, value)
+        if value.dtype.kind in "biuf":
+            return float(value) if value.dtype.kind == "f" else value.item()
+    return value
+
+
 def whole(name: str, value: Any, low: int = 1, high: int = 2**44) -> int:
     """An integer from `low` to `high`; 1e6 counts as one."""
+    value = _scalar(name, value)
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
@@ -35,6 +73,7 @@ def seed(name: str, value: Any) -> int:
 
 
 def real(name: str, value: Any, low: float = -LARGEST, high: float = LARGEST) -> float:
+    value = _scalar(name, value)
     if isinstance(value, bool) or not isinstance(value, numbers.Real) or value != value:
         raise _refuse(name, "a number", value)
     if value < low:
@@ -59,31 +98,73 @@ def seconds(name: str, value: Any) -> float:
 
 
 def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
+    value = _scalar(name, value)
+    if not isinstance(value, bool):
         raise _refuse(name, "true or false", value)
-    return bool(value)
+    return value
 
 
 def items(name: str, value: Any) -> list[Any]:
     if isinstance(value, str | dict) or not np.iterable(value):
         raise _refuse(name, "a list", value)
-    return list(value)
+    return list(unmasked(name, value))
 
 
-def array(name: str, value: Any) -> NDArray[np.float64]:
-    """A read-only copy of an array of finite numbers."""
+def _floats(name: str, value: Any) -> NDArray[np.float64]:
+    """A copy of an array of real numbers."""
+    unmasked(name, value)
     try:
         given = np.asarray(value)
     except ValueError:
         raise ValueError(f"{name} must be an array, but its rows differ in length") from None
     if given.dtype.kind not in "iuf":
         raise _refuse(name, "an array of real numbers", value)
-    out = np.array(given, float, order="C")
-    if out.size and not -LARGEST <= out.min() <= out.max() <= LARGEST:
-        index = np.argwhere(~(np.abs(out) <= LARGEST))[0].tolist()
-        raise _refuse(f"{name}{index}", f"finite, within {LARGEST:g}", out[tuple(index)].item())
+    return np.array(given, float, order="C")
+
+
+def _check_finite(name: str, values: NDArray[np.float64]) -> None:
+    if values.size and not -LARGEST <= values.min() <= values.max() <= LARGEST:
+        index = np.argwhere(~(np.abs(values) <= LARGEST))[0].tolist()
+        raise _refuse(f"{name}{index}", f"finite, within {LARGEST:g}", values[tuple(index)].item())
+
+
+def array(name: str, value: Any) -> NDArray[np.float64]:
+    """A read-only copy of an array of finite numbers."""
+    out = _floats(name, value)
+    _check_finite(name, out)
     out.flags.writeable = False
     return out
+
+
+def distances(name: str, value: Any) -> NDArray[np.float64]:
+    """A read-only, exactly symmetric copy of a square matrix of distances.
+
+    No tour uses the diagonal, so an entry there that is not finite becomes 0. Two directions that
+    differ only by rounding get their mean; whole numbers are taken to be exact.
+    """
+    matrix = _floats(name, value)
+    if matrix.ndim != 2 or not 0 < len(matrix) == matrix.shape[1]:
+        raise ValueError(f"{name} must be a square matrix, not of shape {matrix.shape}")
+    diagonal = matrix.diagonal()
+    np.fill_diagonal(matrix, np.where(np.abs(diagonal) <= LARGEST, diagonal, 0))
+    _check_finite(name, matrix)
+    # Large enough floats are all whole numbers, and still rounded.
+    rounding = 4 * np.finfo("f4" if getattr(value, "dtype", None) == "f4" else "f8").eps
+    for i in range(len(matrix) - 1):  # by rows, since the matrix may fill much of memory
+        there, back = matrix[i, i + 1 :], matrix[i + 1 :, i]
+        exact = (there == there.round()) & (back == back.round())
+        allowed = np.where(exact, float(rounding), ASYMMETRY) * np.maximum(abs(there), abs(back))
+        faults = {"symmetric": abs(there - back) > allowed, "at least 0": there < 0}
+        for wanted, wrong in faults.items():
+            if wrong.any():
+                j = i + 1 + int(wrong.argmax())
+                found = f"[{i}, {j}] is {matrix[i, j]} and [{j}, {i}] is {matrix[j, i]}"
+                error = BadDistance(f"{name} must be {wanted}, but {found}")
+                error.index = i, j
+                raise error
+        there[:] = back[:] = (there + back) / 2
+    matrix.flags.writeable = False
+    return matrix
 
 
 def hint(word: object, known: Iterable[str]) -> str:

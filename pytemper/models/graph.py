@@ -128,7 +128,7 @@ class Graph(Model, Space):
 
 
 def _check_ends(name: str, value: Any) -> NDArray[np.int32]:
-    ends = np.asarray(value)
+    ends = np.asarray(checks.unmasked(name, value))
     if ends.dtype.kind not in "iu":
         ends = checks.array(name, value)
         if (ends % 1).any():

@@ -80,7 +80,7 @@ class Lattice(Model, Space):
 
     def _check_field(self, name: str, value: Any) -> Any:
         if isinstance(value, str) or not np.iterable(value):
-            return checks.real(name, value.item() if isinstance(value, np.ndarray) else value)
+            return checks.real(name, value)
         return _check_array(name, value, self.shape)
 
     def _check_periodic(self, name: str, value: Any) -> tuple[bool, ...]:
