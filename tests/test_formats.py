@@ -195,11 +195,71 @@ def test_files_as_people_save_them(read, format, saved):
         (None, MATRIX.format(20_001, "UPPER_ROW"), 1, "20,000"),
         (None, MATRIX.format(3, "UPPER_ROW") + "1 2\n", 5, "2 of the 3"),
         (None, MATRIX.format(2, "FULL_MATRIX") + "0 1\n2 0\n", 6, "asymmetric"),
+        (None, MATRIX.format(2, "FULL_MATRIX") + "0 1000000\n1000001 0\n", 6, "asymmetric"),
+        (None, MATRIX.format(2, "FULL_MATRIX") + "0 1\ninf 0\n", 6, "finite"),
+        (None, MATRIX.format(3, "UPPER_ROW") + "1 2\n-3\n", 6, "negative"),
+        ("ising", "0,1,2\n1,2,3\n2,3,-1\n", 1, "pandas"),
+        ("coo", "# vartype=SPIN\n0;1;2\n1;2;0.5\n", 2, "pandas"),
+        ("ising", "i,value,j\n1,3,2\n", 1, "order"),
+        ("ising", "0,1,1\n#N/A,1,2\n", 2, "'#N/A' is not a number"),
+        ("ising", "i,j,value\nabout 0,1,2\n1,2,3\n", 2, "'about' is not a number"),
+        ("ising", "1;2;3\n2;3;1.250\n", 2, "thousands: write 1250 or 1.2500"),
+        ("ising", ",weight,from,to\n0,3,1,2\n", 1, "order"),
     ],
 )
 def test_faults_name_their_line_and_cause(read, format, content, line, cause):
     with pytest.raises(ValueError, match=rf"^.*instance.txt, line {line}: .*{cause}.*\Z"):
         read(content, format)
+
+
+@pytest.mark.parametrize(
+    ("format", "content"),
+    [
+        ("ising", "0,1,2\n1.0,2.0,3.0\n2.0,3.0,-1.0\n"),
+        ("ising", "0\t1\t2\n1.0\t2.0\t3.0\n2.0\t3.0\t-1.0\n"),
+        ("ising", ",0,1,2\n0,1,2,3\n1,2,3,-1\n"),
+        ("ising", '"","0","1","2"\n"0",1,2,3\n"1",2,3,-1\n'),
+        ("ising", ",i,j,J\n0,1,2,3.0\n# a comment\n1,2,3,-1.0\n"),
+        ("ising", "0,1,2\n3,2,\n1,2,3\n2,3,-1\n"),
+        ("ising", "3 2\n0,1,2\n1,2,3\n2,3,-1\n"),
+    ],
+)
+def test_what_pandas_adds_is_not_an_edge(read, format, content):
+    model = read(content, format)
+    assert model.labels.tolist() == [1, 2, 3]
+    assert (model.i.tolist(), model.j.tolist(), model.values.tolist()) == ([0, 1], [1, 2], [3, -1])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "0 1 2\n1 2 3\n2 3 -0.5\n",
+        " 0 1 2\n 1 2 3.0\n 2 3 -0.5\n",
+        "0\t1\t2\n1\t2\t3.0\n2\t3\t-0.5\n",
+        "0,1,2\n1,2,3\n2,3,-0.5\n",
+        "i,j,value\n0,1,2\n1,2,3.0\n2,3,-0.5\n",
+        "4 3\n0,1,2\n1,2,3.0\n2,3,-0.5\n",
+        ",0,1,2\n0,0,1,2\n1,1,2,3\n2,2,3,-0.5\n",
+    ],
+)
+def test_a_first_edge_may_be_0_1_2(read, content):
+    model = read(content, "ising")
+    assert (model.i.tolist(), model.values.tolist()) == ([0, 1, 2], [2, 3, -0.5])
+
+
+@pytest.mark.parametrize(
+    ("layout", "numbers"),
+    [("FULL_MATRIX", "inf 1.414214\n1.414212 inf"), ("LOWER_DIAG_ROW", "Inf 1.414213 nan")],
+)
+def test_the_diagonal_and_the_last_digit_do_not_matter(read, layout, numbers):
+    distances = read(MATRIX.format(2, layout) + numbers).distances
+    assert distances.diagonal().tolist() == [0, 0]
+    assert distances[0, 1] == distances[1, 0] == pytest.approx(1.414213, abs=1e-12)
+
+
+def test_decimal_points_between_semicolons(read):
+    assert read("1;2;1.250\n2;3;3.000\n", "ising").values.tolist() == [1.25, 3]
+    assert read("1;2;1.125\n2;3;3\n3;4;0.5\n", "ising").values.tolist() == [1.125, 3, 0.5]
 
 
 def test_files_that_cannot_be_read(read, tmp_path):

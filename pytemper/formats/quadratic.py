@@ -23,7 +23,11 @@ SHAPES = {
 def read_quadratic(header: Header, body: Iterable[Block], format: str) -> Quadratic:
     binary = header.vartype == "BINARY" if format == "coo" else format in ("qubo", "biqmac")
     _check_header(header, format, binary)
-    at, first, second, values = read_edges(body)
+    columns = read_edges(body, header.indexed)
+    if header.may_be_numbered and len(columns[0]) - 1 == header.edges:
+        columns = [column[1:] for column in columns]
+    at, first, second, values = columns
+    del columns
     if header.edges is not None:
         check_total(at, header.at, header.edges, "entries")
     labels, i, j = _positions(header, format, at, first, second)

@@ -12,7 +12,9 @@ from pytemper import checks
 
 BLOCK = 2**20
 SEPARATORS = str.maketrans(',;"', "   ")
-COMMENT = re.compile(r'^[\s"]*(%|//|[cC](?![^\s,;"])).*|#.*')
+# A spreadsheet's error, such as #N/A, stands for a missing number and starts no comment.
+CELL_ERROR = r"N/A|DIV/0!|VALUE!|REF!|NUM!|NULL!|NAME\?"
+COMMENT = re.compile(rf'^[\s"]*(%|//|[cC](?![^\s,;"])).*|#(?!(?i:{CELL_ERROR})).*')
 # A bare comma between digits, next to a separator of another kind.
 DECIMAL_COMMA = re.compile(r'\d(?:[ \t;"]+[-+]?\d+,\d|,\d+[ \t;"]+[-+]?\d)')
 Block = tuple[int, str]
@@ -55,8 +57,8 @@ def has_decimal_comma(text: str) -> bool:
     return "," in text and any(c in text for c in ' \t;"') and bool(DECIMAL_COMMA.search(text))
 
 
-def numbers(at: int, line: str, columns: int | None = None) -> list[float]:
-    """The finite numbers on a line: none if it is blank or a comment, and else `columns`."""
+def numbers(at: int, line: str, columns: int | None = None, finite: bool = True) -> list[float]:
+    """The numbers on a line: none if it is blank or a comment, and otherwise `columns` of them."""
     words = fields(line)
     if words and has_decimal_comma(COMMENT.sub("", line)):
         raise LineError(at, f"{quote(line)} has a comma in a number: write 1234.5, with a point")
@@ -68,9 +70,13 @@ def numbers(at: int, line: str, columns: int | None = None) -> list[float]:
     if row and columns and len(row) != columns:
         raise LineError(at, f"expected {columns} numbers, not {len(row)}: {quote(line)}")
     for word, value in zip(words, row, strict=True):
-        if not abs(value) <= checks.LARGEST:
-            raise LineError(at, f"{quote(word)} is not a finite number within {checks.LARGEST:g}")
+        if finite and not abs(value) <= checks.LARGEST:
+            raise not_finite(at, word)
     return row
+
+
+def not_finite(at: int, word: str) -> LineError:
+    return LineError(at, f"{quote(word)} is not a finite number within {checks.LARGEST:g}")
 
 
 def count(at: int, name: str, word: str, low: int, high: int) -> int:

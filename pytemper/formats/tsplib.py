@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pytemper import checks
 from pytemper.formats import text
 from pytemper.formats.instances import MOST_CITIES, MOST_EXPLICIT_CITIES, Cities
 from pytemper.formats.text import Block, LineError
@@ -89,7 +90,7 @@ def _scan(blocks: Iterable[Block], keys: _Keywords) -> tuple[NDArray[Any], NDArr
                 raise LineError(at, f"{text.quote(key)} is unsupported")
         # A section may open with column headings.
         elif reading and (values or any(map(text.is_number, text.fields(line)))):
-            row = text.numbers(at, line, columns)
+            row = text.numbers(at, line, columns, finite=columns is not None)
             values.extend(row)
             where.extend([at] * len(row))
     return np.frombuffer(where, "I"), np.frombuffer(values)
@@ -101,17 +102,22 @@ def _matrix(
     full, diagonal = layout == "FULL_MATRIX", "DIAG" in layout
     total = n * n if full else n * (n - 1) // 2 + n * diagonal
     text.check_total(at, header, total, f"{layout} distances")
-    if full:
-        matrix = values.reshape(n, n)
-        if (wrong := np.tril(matrix != matrix.T)).any():
-            i, j = divmod(int(wrong.argmax()), n)
-            cause = f"the matrix is asymmetric: {i + 1} to {j + 1} differs from the way back"
-            raise LineError(at[i * n + j], cause)
-    else:
-        # One triangle by columns is the other by rows.
-        lower = np.tri(n, k=diagonal - 1, dtype=bool)
-        listed = lower if layout.startswith("LOWER") == layout.endswith("ROW") else lower.T
+    # One triangle by columns is the other by rows.
+    lower = np.tri(n, k=n if full else diagonal - 1, dtype=bool)
+    listed = lower if layout.startswith("LOWER") == layout.endswith("ROW") else lower.T
+    on_diagonal = np.eye(n, dtype=bool)[listed]
+    values[on_diagonal] = 0  # often inf, to forbid staying put
+    if (wrong := ~((values >= -checks.LARGEST) & (values <= checks.LARGEST))).any():
+        raise text.not_finite(at[wrong.argmax()], str(values[wrong.argmax()]))
+    if (wrong := values < 0).any():
+        raise LineError(at[wrong.argmax()], f"the distance {values[wrong.argmax()]:g} is negative")
+    if not full:
         matrix = np.zeros((n, n))
         matrix[listed] = matrix.T[listed] = values
-    np.fill_diagonal(matrix, 0)
-    return matrix
+        return matrix
+    try:
+        return checks.distances("distances", values.reshape(n, n))
+    except checks.BadDistance as error:
+        j, i = error.index
+        cause = f"the matrix is asymmetric: {i + 1} to {j + 1} differs from the way back"
+        raise LineError(at[i * n + j], cause) from None
