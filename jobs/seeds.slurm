@@ -10,6 +10,7 @@
 #SBATCH --array=1-16
 #SBATCH --ntasks=1
 #SBATCH --time=4:00:00
+#SBATCH --signal=B:USR1@30
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
@@ -18,12 +19,40 @@ seed=$SLURM_ARRAY_TASK_ID
 task=${SLURM_ARRAY_JOB_ID}_$seed
 options=("${@:2}")
 
-python -m pytemper run "$1" --output="$name.$seed.h5" --set "seed=$seed" \
-  --wall-time "$(squeue -h -j "$task" -o %L)" "${options[@]/%=\%a/=$seed}"
-status=$?
+# A busy controller may fail to answer.
+retry() {
+  for pause in 1 2 4 8; do "$@" && return; sleep "$pause"; done
+  "$@"
+}
 
-# 75 is "stopped early". A cancelled task stays so.
-if ((status == 75)) && [[ $(squeue -h -j "$task" -o %T) == RUNNING ]]; then
-  scontrol requeue "$task"
+# Slurm signals this shell, and kills what is left of the job once the shell ends. So the shell
+# asks the run to checkpoint, with USR1, and waits for it.
+run='' signalled=0 state=RUNNING
+# shellcheck disable=SC2317  # the traps call it
+stop() { signalled=1; [[ $run ]] && kill -USR1 "$run" 2>/dev/null; }
+trap stop USR1
+trap 'state=ENDING; stop' TERM
+
+# If the time left is unknown, the USR1 that Slurm sends before the limit stops the run.
+left=$(retry squeue -h -j "$task" -o %L)
+[[ $left == *:* ]] || left=UNLIMITED
+
+status=75
+if ((!signalled)); then
+  python -m pytemper run "$1" --output="$name.$seed.h5" --set "seed=$seed" \
+    --wall-time "$left" "${options[@]/%=\%a/=$seed}" &
+  run=$!
+  while kill -0 "$run" 2>/dev/null; do wait "$run"; done
+  wait "$run"
+  status=$?
+fi
+run=''
+trap - TERM
+
+# 75 is "stopped early"; a signal that comes while Python starts gives another status. A cancelled
+# job is not requeued: if Slurm does not say whether it is, the TERM that came with it does.
+if ((status == 75 || (status && signalled))); then
+  answer=$(retry squeue -h -j "$task" -o %T) && state=$answer
+  [[ $state == RUNNING ]] && retry scontrol requeue "$task"
 fi
 exit "$status"

@@ -91,19 +91,29 @@ def slurm():
         wait_until(lambda: not slurm("squeue", "-h"), nap=0.3)
 
 
+def stand_ins(folder, **scripts):
+    """A PATH on which these shell scripts come first."""
+    folder.mkdir()
+    for name, script in scripts.items():
+        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
+        (folder / name).chmod(0o755)
+    return f"{folder}:{ENVIRONMENT['PATH']}"
+
+
 @pytest.fixture
 def pbs(tmp_path):
-    """An environment whose qsub runs a copy of the script at once, elsewhere, for one second."""
+    """An environment whose qsub runs a copy of the script at once, elsewhere, for one second.
+
+    As under a login shell's profile, the job starts with the system's PATH.
+    """
     folder = tmp_path / "pbs"
     commands = {
         "qsub": f"""[ "$1" = -V ] && cp "$2" {folder}/spooled.$$ && echo >>{folder}/submitted
             export PBS_O_WORKDIR="$PWD" PBS_JOBID=$$.server PBS_NODEFILE={folder}/nodes
+            export PBS_O_PATH="$PATH" PATH={folder}:/usr/bin:/bin
             cd / && exec bash {folder}/spooled.$$""",
         "qstat": "printf 'Job Id: %s\\n    Resource_List.walltime = 00:00:01\\n' $2",
     }
-    folder.mkdir()
-    for name, script in commands.items():
-        (folder / name).write_text(f"#!/bin/sh\n{script}\n")
-        (folder / name).chmod(0o755)
+    path = stand_ins(folder, **commands)
     (folder / "nodes").write_text("localhost\nlocalhost\n")
-    return ENVIRONMENT | {"PATH": f"{folder}:{ENVIRONMENT['PATH']}"}
+    return ENVIRONMENT | {"PATH": path}

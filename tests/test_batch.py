@@ -7,8 +7,8 @@ from pathlib import Path
 
 import layouts
 import pytest
-from harness import launch, sweeps_in, wait_until
-from schedulers import JOBS
+from harness import ENVIRONMENT, launch, sweeps_in, wait_until
+from schedulers import JOBS, stand_ins
 
 import pytemper as pt
 from pytemper import cli
@@ -26,11 +26,14 @@ def job(tmp_path):
 
 @pytest.mark.slurm
 @pytest.mark.parametrize(
-    "launcher", ["mpirun", pytest.param("srun --mpi=pmi2", marks=pytest.mark.validation)]
+    "launcher", ["", pytest.param("srun --mpi=pmi2", marks=pytest.mark.validation)]
 )
-def test_a_signalled_job_requeues_itself_until_it_is_finished(slurm, job, launcher):
+def test_a_signalled_job_requeues_itself_until_it_is_finished(slurm, job, launcher, tmp_path):
+    """Like Intel MPI's, the mpirun on this PATH is a shell script, which SIGUSR1 kills."""
+    path = stand_ins(tmp_path / "intel", mpirun='mpiexec "$@"; exit')
+    variables = {"PYTEMPER_LAUNCHER": launcher, "PATH": path}
     options = "--set", f"sweeps={LONG}", "--checkpoint-every", 0.1
-    number = slurm.submit("requeue.slurm", job, *options, batch=["-n2"], PYTEMPER_LAUNCHER=launcher)
+    number = slurm.submit("requeue.slurm", job, *options, batch=["-n2"], **variables)
     output = job.with_suffix(".h5")
     wait_until(lambda: sweeps_in(output))
     slurm("scancel", "--batch", "--signal=USR1", number)
@@ -49,6 +52,50 @@ def test_a_cancelled_job_checkpoints_and_stays_cancelled(slurm, job):
     slurm("scancel", number)
     assert slurm.outcome(number)[0][:2] == ("CANCELLED", 0)
     assert pt.load(job.with_suffix(".h5")).started
+
+
+@pytest.mark.slurm
+def test_a_cancelled_array_task_has_time_to_checkpoint(slurm, tmp_path):
+    (tmp_path / "slow.py").write_text(
+        "import os, time\n"
+        "sync = os.fsync\n"
+        "os.fsync = lambda descriptor: (time.sleep(1), sync(descriptor))\n"
+        "def log_prob(x):\n    return -x @ x\n"
+    )
+    job = tmp_path / "job.toml"
+    job.write_text(
+        'sweeps = 1e9\nmodel = {kind = "density", log_prob = "slow.py:log_prob", start = [0]}'
+    )
+    number = slurm.submit("seeds.slurm", job, batch=["--array=3"])
+    log = tmp_path / f"slurm-{number}_3.out"
+    wait_until(lambda: log.exists() and "starting" in log.read_text())
+    slurm("scancel", number)
+    assert slurm.outcome(number)[0][:2] == ("CANCELLED", 0)
+    assert pt.load(tmp_path / "job.3.h5").started
+
+
+@pytest.mark.parametrize(("script", "name"), [("requeue.slurm", "7"), ("seeds.slurm", "6_2")])
+@pytest.mark.parametrize(
+    ("failures", "state", "requeued"),
+    [(1, "RUNNING", True), (1, "COMPLETING", False), (99, "RUNNING", True)],
+)
+def test_a_controller_that_fails_to_answer(script, name, failures, state, requeued, job, tmp_path):
+    """Each question to this stand-in for Slurm fails the first few times that it is asked."""
+    asked = f'echo "$*" >>{tmp_path}/asked; count=$(grep -cFx -- "$*" {tmp_path}/asked)'
+    path = stand_ins(
+        tmp_path / "slurm",
+        squeue=f"{asked}; [ $count -gt {failures} ] || exit 1\n"
+        f'case "$*" in *%L) echo 10:00;; *) echo {state};; esac',
+        scontrol=f'{asked}; [ $count -gt 1 ] && echo "$*" >>{tmp_path}/done',
+        sleep="",
+    )
+    variables = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "1", "PATH": path}
+    variables |= {"SLURM_ARRAY_JOB_ID": "6", "SLURM_ARRAY_TASK_ID": "2"}
+    words = ["bash", JOBS / script, job.name, "--time-limit", "0"]
+    (tmp_path / "done").touch()
+    done = subprocess.run(words, cwd=job.parent, env=ENVIRONMENT | variables, timeout=100)
+    assert done.returncode == 75
+    assert (tmp_path / "done").read_text() == f"requeue {name}\n" * requeued
 
 
 @pytest.mark.slurm
