@@ -2,7 +2,9 @@
 
 import contextlib
 import itertools
+import math
 import os
+import pickle
 import resource
 import socket
 import sys
@@ -15,17 +17,42 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pytemper.parallel.launch import crowded, launched, mpi
+from pytemper.parallel.launch import crowded, large_messages, launched, mpi
 
 T = TypeVar("T")
-ON_ALL_RANKS = "on_all_ranks"
+ON_ALL_RANKS = "on_all_ranks"  # an attribute of the errors that every rank raises
+# Before MPI 4, a message's length is a 32-bit integer.
+GATHER_BYTES = 1 << 30
 
 
-def _sleep_on(request: Any) -> None:
-    """MPI's own wait spins. Naps grow with the wait, and so add little to it."""
+def _sleep_until(done: Callable[[], bool]) -> None:
+    """Poll between sleeps, where MPI's own wait would spin. Each is 1/16 of the wait so far."""
     began = time.perf_counter()
-    while not request.Test():
+    while not done():
         time.sleep(min((time.perf_counter() - began) / 16, 0.005))
+
+
+def _pickled_size(value: object) -> int:
+    """In bytes, found without copying the arrays in it."""
+    arrays: list[pickle.PickleBuffer] = []
+    rest = pickle.dumps(value, 5, buffer_callback=arrays.append)
+    return len(rest) + sum(memoryview(array).nbytes for array in arrays)
+
+
+def cgroup_limit(root: Path = Path("/")) -> float:
+    """The least memory limit of this process's control groups and their parents, v1 or v2."""
+    limit, mount = math.inf, root / "sys/fs/cgroup"
+    with contextlib.suppress(OSError):
+        for line in (root / "proc/self/cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controllers and "memory" not in controllers.split(","):
+                continue
+            group = Path(path.lstrip("/"))
+            name = "memory.limit_in_bytes" if controllers else "memory.max"
+            for folder in (group, *group.parents):
+                with contextlib.suppress(OSError, ValueError):  # no such file, or "max"
+                    limit = min(limit, int((mount / controllers / folder / name).read_text()))
+    return limit
 
 
 class World:
@@ -60,9 +87,13 @@ class World:
         """The ranks that name the same group."""
         return self if self.size == 1 else self.child(self.comm.Split(group, self.rank))
 
+    def node(self) -> "World":
+        """The ranks that can share memory with this one."""
+        return self if self.size == 1 else self.child(self.comm.Split_type(mpi().COMM_TYPE_SHARED))
+
     @contextlib.contextmanager
     def session(self) -> Iterator["World"]:
-        """These ranks, apart from the caller's messages. An error on one of them ends all."""
+        """These ranks on a communicator of their own. An error on one of them ends all."""
         older = len(self._handles)
         try:
             yield self.split(0)
@@ -76,9 +107,10 @@ class World:
     def abort_unless_shared(self, error: BaseException) -> None:
         """End all ranks, unless `together` raised this error. Others would wait for ever."""
         if self.size > 1 and not getattr(error, ON_ALL_RANKS, False):
-            print(f"pytemper: rank {self.rank} failed:", file=sys.stderr)
-            traceback.print_exception(error)
-            sys.stderr.flush()
+            with contextlib.suppress(Exception):  # standard error may be closed
+                print(f"pytemper: rank {self.rank} failed:", file=sys.stderr)
+                traceback.print_exception(error)
+                sys.stderr.flush()
             time.sleep(0.2)  # launchers drop output that they have yet to forward
             self.comm.Abort(1)
 
@@ -108,7 +140,7 @@ class World:
         if self.anywhere(value != self.share(value)):
             self.refuse(
                 f"the ranks were given different {what}: for a run of its own on each rank, "
-                "pass comm=MPI.COMM_SELF"
+                "pass comm=MPI.COMM_SELF or set PYTEMPER_MPI=0"
             )
 
     def refuse(self, cause: str) -> NoReturn:
@@ -119,11 +151,18 @@ class World:
 
     def share(self, value: T) -> T:
         """Rank 0's value."""
-        return value if self.size == 1 else self.comm.bcast(value)
+        return value if self.size == 1 else large_messages(self.comm).bcast(value)
 
     def gather(self, value: T) -> list[T]:
         """Every rank's value, on every rank."""
-        return [value] if self.size == 1 else self.comm.allgather(value)
+        if self.size == 1:
+            return [value]
+        # pkl5's allgather sends a message for each pair of ranks, so small values avoid it.
+        small = _pickled_size(value) <= GATHER_BYTES // self.size
+        return [
+            found[0] if found else large_messages(self.comm).bcast(value, rank)
+            for rank, found in enumerate(self.comm.allgather((value,) if small else ()))
+        ]
 
     def anywhere(self, flag: bool) -> bool:
         """Whether it is true on any rank."""
@@ -147,28 +186,30 @@ class World:
         """Yield all ranks' pieces on rank 0, one at a time. Every rank must exhaust it."""
         if self.rank > 0:
             for piece in itertools.chain(pieces, [None]):
-                request = self.comm.issend(piece, 0)
-                _sleep_on(request) if crowded() else request.wait()
+                self._send_to_root(piece)
             return
         yield from pieces
         for rank in range(1, self.size):
-            while (piece := self.comm.recv(source=rank)) is not None:
+            while (piece := large_messages(self.comm).recv(source=rank)) is not None:
                 yield piece
+
+    def _send_to_root(self, piece: object) -> None:
+        """Returns once rank 0 is receiving it, so that pieces do not pile up there."""
+        request = large_messages(self.comm).issend(piece, 0)
+        if crowded():
+            _sleep_until(lambda: request.test()[0])
+        else:
+            request.wait()
 
     def doze(self) -> None:
         """Wait for all ranks, without the spinning that would take a core from those at work."""
         if self.size > 1:
-            _sleep_on(self.comm.Ibarrier())
+            _sleep_until(self.comm.Ibarrier().Test)
 
     def memory(self) -> int:
         """The bytes that each rank can count on: its share of its node or of its job's limit."""
         hosts = self.gather(socket.gethostname())
-        node = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-        with contextlib.suppress(OSError):
-            group = Path("/proc/self/cgroup").read_text().rpartition("::/")[2].strip()
-            for folder in (Path(group), *Path(group).parents):
-                with contextlib.suppress(OSError, ValueError):
-                    node = min(node, int(Path("/sys/fs/cgroup", folder, "memory.max").read_text()))
+        node = int(min(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"), cgroup_limit()))
         share = node // hosts.count(hosts[self.rank])
         limit = resource.getrlimit(resource.RLIMIT_AS)[0]
         return min(self.gather(share if limit == resource.RLIM_INFINITY else min(share, limit)))

@@ -11,22 +11,31 @@ import os
 import time
 from pathlib import Path
 
+from pytemper.parallel.launch import alone_among_tasks
+
 # The ranks of a killed job may outlive its launcher by a moment.
 PATIENCE_SECONDS = 3.0
+SEPARATE_TASKS = (
+    "this is one of several tasks that MPI has not joined, so give each its own output; for one "
+    "parallel run, use the launcher that belongs to the MPI library, such as srun --mpi=pmi2"
+)
 
 
 class Lock:
     def __init__(self, output: Path) -> None:
         self._path = output.with_name(f".{output.name}.lock")
         self._descriptor: int | None = None
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        # Copies that a launcher started by mistake must not just take turns.
+        separate = alone_among_tasks()
+        deadline = time.monotonic() + (0 if separate else PATIENCE_SECONDS)
         while not self._take():
-            if time.monotonic() > deadline:
-                raise ValueError(f"another run is writing {output}: wait, or choose another output")
+            if time.monotonic() >= deadline:
+                remedy = SEPARATE_TASKS if separate else "wait, or choose another output"
+                raise ValueError(f"another run is writing {output}: {remedy}")
             time.sleep(0.05)
 
     def _take(self) -> bool:
-        """False if another process has it. Where it cannot be had at all, go on without."""
+        """False if another process holds the lock. True also where locks are not supported."""
         try:
             self._descriptor = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o666)
         except OSError:
