@@ -1,5 +1,6 @@
 """Tempering Monte Carlo that tunes itself, on vector kernels and MPI ranks."""
 
+from pytemper.alarm import Interrupted
 from pytemper.api import load, run, solve
 from pytemper.instances import read
 from pytemper.methods import (
@@ -22,6 +23,7 @@ __all__ = [
     "Density",
     "Evolution",
     "Graph",
+    "Interrupted",
     "Lattice",
     "Metropolis",
     "ParallelTempering",

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pytemper import checks
-from pytemper.alarm import Alarm
+from pytemper.alarm import Alarm, interruptible
 from pytemper.job import Job
 from pytemper.methods import Method
 from pytemper.models import Model
@@ -42,8 +42,9 @@ def run(
 
     A density may be given `evaluations` over all its chains instead.
     With an `output`, the run checkpoints there, and the same call resumes or extends it. At
-    `time_limit` seconds, or on SIGINT, SIGTERM or SIGUSR1, it stops with `finished` false. Every
-    rank of `comm` (by default, all) must make the same call, and gets the same result.
+    `time_limit` seconds, or on SIGUSR1, it stops with `finished` false. On Ctrl-C it checkpoints
+    and raises `Interrupted`; on SIGTERM it checkpoints and passes the signal on. Every rank of
+    `comm` (by default, all) must make the same call, and gets the same result.
     """
     options = {"sweeps": sweeps, "seed": seed, "time_limit": time_limit, "chains": chains}
     options |= {"tune_sweeps": tune_sweeps, "measure_every": measure_every}
@@ -82,17 +83,22 @@ def solve(
 def _execute(
     model: Model, method: Method | None, output: Any, comm: Any, progress: bool, **options: Any
 ) -> Result:
-    with Alarm().listening() as alarm:
+    def work(alarm: Alarm) -> Result:
         world = World.of(comm)
         job = world.together(lambda: Job(model, method, **options))
-        return execute({SOLE_RUN: job}, output, world, alarm, progress)[SOLE_RUN]
+        result = execute({SOLE_RUN: job}, output, world, alarm, progress)[SOLE_RUN]
+        alarm.caught.update(*world.gather(alarm.caught))  # a signal to one rank is for all
+        return result
+
+    return interruptible(work)
 
 
 def load(path: Location | Iterable[Location], run: str | None = None) -> Any:
     """The `Result` in a file, finished or not.
 
     Of a file with several runs, the one named by `run`, or else a `Study` of them all. Of a list
-    of files, the runs that differ only in their seeds are pooled.
+    of files, the runs that differ only in their seeds are pooled. What happens to a file later
+    does not affect its results.
     """
     paths: list[Any] = [path] if isinstance(path, str | PathLike) else list(path)
     families: dict[tuple[str, str], dict[str, Result]] = {}

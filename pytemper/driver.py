@@ -17,7 +17,7 @@ from pytemper.progress import Progress
 STRETCH_SECONDS = 0.1
 # By default checkpoints are a minute apart, or so far apart that they take this share of the time.
 CHECKPOINT_SECONDS, CHECKPOINT_SHARE = 60.0, 0.01
-BYTES_PER_SECOND = 1e9  # of a rank's memory: the guess at a write before one has been timed
+BYTES_PER_SECOND = 1e9  # the assumed speed of a checkpoint, until one has been timed
 
 
 @dataclass
@@ -29,12 +29,12 @@ class Status:
 
 @dataclass
 class _Pace:
-    """How long sweeps take, and what cannot be cut short: a write, or an event such as a merge."""
+    """Measured times in seconds, from which the loop predicts when it must stop."""
 
-    sweep: float = 0.0
-    plain_sweep: float = 0.0
-    event: float = 0.0
-    write: float = 0.0  # until one has been timed
+    sweep: float = 0.0  # per sweep of the last stretch, any event included
+    plain_sweep: float = 0.0  # per sweep of the last stretch without an event
+    event: float = 0.0  # of a step between sweeps that cannot be cut short, such as a merge
+    write: float = 0.0  # of the last checkpoint
 
     def note(self, seconds: float, sweeps: int, event: bool) -> None:
         self.sweep = seconds / max(sweeps, 1)
@@ -45,12 +45,16 @@ class _Pace:
 
     @property
     def ending(self) -> float:
-        """The last write, which may be of a file that has grown, and reading the result back."""
+        """The time to reserve for the last checkpoint and for reading the result back."""
         return 2 * self.write
 
 
 def deadline(job: Job, status: Status, alarm: Alarm, began: float) -> float:
-    """A time budget belongs to its run; a limit on wall time, to the whole job."""
+    """When `time_limit` runs out.
+
+    As the budget of a search, it counts that run's seconds over all its starts. Otherwise it counts
+    from the start of this call or command, over all runs.
+    """
     if job.time_limit is None:
         return math.inf
     if not job.timed:
@@ -85,7 +89,7 @@ def drive(
         gap = min(gap, allowed / 2)  # an early write shows how long the last will take
     event = sampler.sweep > 0 and status.finished
     while True:
-        # Every decision comes from numbers that all ranks share.
+        # Ranks must decide alike, so each decision uses the maximum over all of them.
         now = time.monotonic()
         end = now + pace.plain_sweep + pace.ending
         lateness = end + pace.event * job.timed - alarm.deadline, end + pace.event - alarm.wall

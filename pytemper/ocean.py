@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytemper import checks
-from pytemper.alarm import Alarm
+from pytemper.alarm import interruptible
 from pytemper.job import Job
 from pytemper.kernels import compiled
 from pytemper.methods import spacing
@@ -157,6 +157,7 @@ def _solved(graph: Graph, reads: int, seconds: float, seed: int, starts: Spins |
     """The best state, then the last elite states."""
     options: dict[str, Any] = {"seed": seed, "chains": -(-reads // GROUP), "initial_state": starts}
     job = Job(graph, task="solve", time_limit=seconds, **options)
-    with Alarm().listening() as alarm:
-        result: Any = execute({SOLE_RUN: job}, None, World(), alarm, verbose=False)[SOLE_RUN]
+    result: Any = interruptible(
+        lambda alarm: execute({SOLE_RUN: job}, None, World(), alarm, verbose=False)[SOLE_RUN]
+    )
     return np.vstack([result.best_state, result.elite_states])

@@ -1,4 +1,5 @@
 import fcntl
+import signal
 import sys
 import tempfile
 import time
@@ -33,6 +34,17 @@ def pytest_ignore_collect(collection_path, config):
     if collection_path.match("test_*.py"):
         return (collection_path.parent.name == "on_ranks") != config.getoption("--with-mpi") or None
     return None
+
+
+@pytest.fixture
+def usual_signals():
+    """A shell starts background jobs, which these tests may be, with SIGINT ignored."""
+    numbers = signal.SIGINT, signal.SIGTERM, signal.SIGUSR1
+    before = {number: signal.signal(number, signal.SIG_DFL) for number in numbers}
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    for number, handler in before.items():
+        signal.signal(number, handler)
 
 
 @pytest.fixture

@@ -21,6 +21,9 @@ RUN = ("-m", "pytemper", "run", "job.toml", "--checkpoint-every", 0.005)
 ENDLESS = (*RUN, "--set", "sweeps=1e12")
 
 
+pytestmark = pytest.mark.usefixtures("usual_signals")
+
+
 @pytest.fixture
 def output(layout, tmp_path):
     return layouts.write(layout, tmp_path).with_suffix(".h5")
