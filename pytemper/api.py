@@ -103,7 +103,7 @@ def load(path: Location | Iterable[Location], run: str | None = None) -> Any:
     paths: list[Any] = [path] if isinstance(path, str | PathLike) else list(path)
     families: dict[tuple[str, str], dict[str, Result]] = {}
     for each in dict.fromkeys(os.fspath(each) for each in paths):
-        snapshot = Snapshot(Path(each).expanduser()).verify()
+        snapshot = Snapshot.load(Path(each).expanduser())
         names = list(snapshot.jobs())
         if run is not None and run not in names:
             raise ValueError(f"{each} has no run named {run!r}: {checks.hint(run, names)}")

@@ -21,11 +21,17 @@ SOLE_RUN = "run"
 
 
 def execute(
-    jobs: dict[str, Job], output: Any, world: World, alarm: Alarm, verbose: bool
+    jobs: dict[str, Job], output: Any, world: World, alarm: Alarm, verbose: bool, keep: bool = True
 ) -> dict[str, Result]:
-    """Run named jobs on all ranks of `world`. A run that never started has no result."""
+    """Run named jobs on all ranks of `world`. A run that never started has no result.
+
+    Without `keep`, results tell only how far they got, which spares a copy of a large output.
+    """
     with world.session() as world, opened(output, world) as store:
-        return _Runner(jobs, store, world, alarm, verbose).results()
+        results = _Runner(jobs, store, world, alarm, verbose).results()
+        if store and keep:
+            return {name: result_of(tree) for name, tree in store.detached(results).items()}
+        return results
 
 
 class _Runner:
@@ -41,7 +47,9 @@ class _Runner:
         chosen = {name: self.recorded.get(name, {"seed": seed}) for name, seed in seeds.items()}
         self.plans = self._plans(chosen)
         self.described = {name: describe(self.plans[name], jobs[name].task) for name in jobs}
-        world.agree([job for job, _ in self.described.values()], "jobs")
+        world.agree([(name, job) for name, (job, _) in self.described.items()], "jobs")
+        for option in ("target", "time_limit", "checkpoint_every"):
+            world.agree([getattr(job, option) for job in jobs.values()], f"values of {option}")
         memory = world.memory()
         world.together(lambda: self._check(memory))
         for name, old in self.recorded.items():

@@ -1,31 +1,35 @@
 """The result file: HDF5 behind a header with the SHA-256 of all that follows it."""
 
 import contextlib
+import errno
 import hashlib
-import io
 import os
 import time
-import weakref
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import h5py
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike, NDArray
 
+from pytemper.storage.contents import Contents, Copy, OpenFile, Reader, unnamed_copy
 from pytemper.storage.tree import Tree
 
 FORMAT_VERSION = 1
 HEADER_BYTES = 512
 MAGIC = b"pytemper sha256 "
-# Larger arrays stay in the file until they are asked for.
+# A larger array is read only when it is indexed.
 EAGER_BYTES = 1 << 20
+# The private copy of a larger file is kept on disk rather than in memory.
+IN_MEMORY_BYTES = 1 << 22
+READ_ATTEMPTS = 5
 # NFS shows another node's changes to a folder within this time, by default (nfs(5), acdirmax).
 LAG_SECONDS = 60.0
 
 
-def header_for(stream: io.BufferedIOBase) -> bytes:
+def header_for(stream: Any) -> bytes:
     stream.seek(HEADER_BYTES)
     digest = hashlib.file_digest(stream, "sha256").hexdigest()
     return (MAGIC + digest.encode() + b"\n").ljust(HEADER_BYTES, b"\0")
@@ -35,17 +39,43 @@ def reason(error: OSError) -> str:
     return os.strerror(error.errno) if error.errno else str(error)
 
 
-class Snapshot:
-    """A result file as it stood when it was opened."""
+def _version_of(path: Path) -> tuple[int, ...]:
+    """Changes whenever the file is replaced or written to."""
+    with contextlib.suppress(OSError):
+        found = path.stat()
+        return found.st_ino, found.st_size, found.st_mtime_ns
+    return ()
 
-    def __init__(self, path: Path) -> None:
+
+class Snapshot:
+    """A result file as it stood when it was opened.
+
+    By default it reads the file itself, which suits a job that holds the file's lock. Whatever
+    outlives the job must come from a `detached` snapshot, which reads a private copy.
+    """
+
+    def __init__(self, path: Path, contents: Contents | None = None) -> None:
         self.path = path
         try:
-            self._stream = path.open("rb")
+            self._contents = contents or OpenFile(path)
+            self.header = self._header()
         except OSError as error:
-            raise ValueError(f"cannot read {path}: {reason(error)}") from None
-        weakref.finalize(self, self._stream.close)
-        self.header = self._stream.read(HEADER_BYTES)
+            raise ValueError(f"cannot read {path}: {reason(error)}") from error
+
+    @classmethod
+    def load(cls, path: Path) -> "Snapshot":
+        """A detached snapshot of a file that a job may replace at any moment."""
+        attempts = READ_ATTEMPTS
+        while True:
+            before, attempts = _version_of(path), attempts - 1
+            try:
+                with contextlib.closing(cls(path)) as snapshot:
+                    return snapshot.detached()
+            except ValueError as error:
+                # On NFS, a file that another node replaces goes stale under its readers.
+                stale = getattr(error.__cause__, "errno", None) == errno.ESTALE
+                if not attempts or not (stale or _version_of(path) != before):
+                    raise
 
     @classmethod
     def awaited(cls, path: Path, header: bytes) -> "Snapshot":
@@ -58,8 +88,63 @@ class Snapshot:
             time.sleep(0.1)
         raise ValueError(f"not all ranks see the same {path}: put it on a shared file system")
 
-    def open(self) -> Any:
-        return h5py.File(self._stream, "r")
+    @property
+    def large(self) -> bool:
+        return self._contents.size > IN_MEMORY_BYTES
+
+    def detached(self) -> "Snapshot":
+        """A verified private copy. It holds no descriptor, and never reads the file again."""
+        if not self.header.startswith(MAGIC):
+            self.verify()  # refuses it without first making a copy
+        if self.large:
+            with self.copied() as (snapshot, _):
+                return snapshot
+        try:
+            return self._checked(Copy(Reader(self._contents).readall()))
+        except OSError as error:
+            raise ValueError(f"cannot read {self.path}: {reason(error)}") from error
+
+    @contextlib.contextmanager
+    def copied(self) -> Iterator[tuple["Snapshot", IO[bytes]]]:
+        """A detached snapshot on disk and, within the block, the unnamed file that it maps."""
+        with contextlib.ExitStack() as stack:
+            try:
+                file = stack.enter_context(unnamed_copy(self._contents, self.path.parent))
+                copy = Copy.mapping(file)
+            except OSError as error:
+                raise ValueError(
+                    f"cannot make a temporary copy of {self.path}: {reason(error)}; "
+                    "TMPDIR must name a folder with room for it"
+                ) from error
+            yield self._checked(copy), file
+
+    def _checked(self, copy: Copy) -> "Snapshot":
+        snapshot = Snapshot(self.path, copy)
+        if snapshot.header != self.header:
+            raise self._overwritten()
+        return snapshot.verify()
+
+    def close(self) -> None:
+        if isinstance(self._contents, OpenFile):
+            self._contents.close()
+
+    def _header(self) -> bytes:
+        return Reader(self._contents).read(HEADER_BYTES) or b""
+
+    def _overwritten(self) -> ValueError:
+        return ValueError(f"{self.path} was overwritten while it was being read")
+
+    @contextlib.contextmanager
+    def open(self) -> Iterator[Any]:
+        """The HDF5 file. Raises at the end if it was overwritten in place, as `cp` does."""
+        contents = self._contents
+        try:
+            with h5py.File(Reader(contents), "r") as file:
+                yield file
+        finally:
+            resized = isinstance(contents, OpenFile) and contents.present_size() != contents.size
+            if resized or self._header() != self.header:
+                raise self._overwritten()
 
     def verify(self) -> "Snapshot":
         """Refuse a file that is not ours, is newer than this release, or is damaged."""
@@ -74,7 +159,7 @@ class Snapshot:
                 f"{self.path} has format version {version}, which is newer than this "
                 f"pytemper's {FORMAT_VERSION}: upgrade pytemper"
             )
-        if self.header != header_for(self._stream):
+        if self.header != header_for(Reader(self._contents)):
             raise ValueError(f"{self.path} is damaged: its contents do not match its checksum")
         return self
 
@@ -120,12 +205,15 @@ class Numbered(Mapping[str, Tree]):
         return dict, (dict(self),)
 
 
-class Stored:
-    """An array in a snapshot, read when it is indexed."""
+class Stored(NDArrayOperatorsMixin):
+    """An array in a snapshot, read when it is indexed or used in arithmetic."""
 
     def __init__(self, snapshot: Snapshot, dataset: Any) -> None:
         self._snapshot, self._name = snapshot, dataset.name
         self.shape: tuple[int, ...] = dataset.shape
+
+    def __len__(self) -> int:
+        return self.shape[0]
 
     def __getitem__(self, index: Any) -> NDArray[Any]:
         with self._snapshot.open() as file:
@@ -133,6 +221,10 @@ class Stored:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return np.array, (self[()],)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        arrays = (each[()] if isinstance(each, Stored) else each for each in inputs)
+        return getattr(ufunc, method)(*arrays, **options)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.asarray(self[()], dtype)

@@ -35,7 +35,24 @@ def _write(group: Any, tree: Tree) -> None:
             group.attrs[name] = leaf
 
 
-class _Patient:
+def _copy_permissions(source: Path, descriptor: int) -> None:
+    """The mode and, as far as this user may set them, the group, owner and extended attributes.
+
+    On Linux the attributes include the access control list.
+    """
+    old = source.stat()
+    for owner, group in ((-1, old.st_gid), (old.st_uid, -1)):
+        with contextlib.suppress(OSError):
+            os.fchown(descriptor, owner, group)
+    if hasattr(os, "listxattr"):
+        with contextlib.suppress(OSError):
+            for name in os.listxattr(source):
+                with contextlib.suppress(OSError):
+                    os.setxattr(descriptor, name, os.getxattr(source, name))
+    os.fchmod(descriptor, stat.S_IMODE(old.st_mode))
+
+
+class _ErrorDeferring:
     """A stream that keeps its first write error for later.
 
     HDF5 cannot close a file whose writes fail, and may then crash the process at exit.
@@ -65,7 +82,7 @@ class Output:
             raise ValueError(f"cannot write {path}: it is not a regular file")
         self._lock = Lock(self.path)
         try:
-            # An empty file holds nobody's job: mktemp makes them.
+            # An empty file, such as mktemp makes, may be overwritten.
             self.last = Snapshot(path).verify() if self._header() else None
         except BaseException:
             self.close()
@@ -87,7 +104,7 @@ class Output:
                 draft.unlink()
 
     def write(self, runs: dict[str, Tree | None]) -> None:
-        """Replace the file with one of these runs; a None is kept as it stands."""
+        """Replace the file with one that holds these runs. A None keeps the run that is there."""
         with self._draft() as file:
             file.attrs.update(format="pytemper", format_version=FORMAT_VERSION)
             group = file.create_group("runs", track_order=True)
@@ -104,14 +121,14 @@ class Output:
         try:
             with draft.open("x+b") as stream:
                 if self.path.exists():
-                    os.fchmod(stream.fileno(), stat.S_IMODE(self.path.stat().st_mode))
-                patient = _Patient(stream)
+                    _copy_permissions(self.path, stream.fileno())
+                guarded = _ErrorDeferring(stream)
                 try:
-                    with h5py.File(patient, "w", libver="v110", userblock_size=HEADER_BYTES) as f:
+                    with h5py.File(guarded, "w", libver="v110", userblock_size=HEADER_BYTES) as f:
                         yield f
                 finally:
-                    if patient.error:
-                        raise patient.error
+                    if guarded.error:
+                        raise guarded.error
                 header = header_for(stream)
                 stream.seek(0)
                 stream.write(header)
