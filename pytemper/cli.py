@@ -20,7 +20,9 @@ from pytemper.api import load
 from pytemper.formats import FORMATS
 from pytemper.instances import read
 from pytemper.job import Job
+from pytemper.parallel import launch
 from pytemper.parallel.world import World
+from pytemper.progress import discard, tell
 from pytemper.results import Result, report
 from pytemper.runner import SOLE_RUN, execute
 
@@ -100,7 +102,7 @@ def _run(arguments: argparse.Namespace, world: World, alarm: Alarm) -> int:
     settings.append({key: value for key, value in limits.items() if value is not None})
     jobs, named = world.together(lambda: jobfile.read_jobs(arguments.job, settings))
     output = arguments.output or named or Path(f"{arguments.job.stem}.h5")
-    results = execute(jobs, output, world, alarm, verbose=True)
+    results = execute(jobs, output, world, alarm, verbose=True, keep=False)
     finished = all(result.finished for result in results.values())
     again = "" if finished else " Stopped early: the same command carries on."
     saved = f"\n\nSaved in {output}.{again}"
@@ -116,7 +118,7 @@ def _solve(arguments: argparse.Namespace, world: World, alarm: Alarm) -> int:
         return Job(model, task="solve", **options)
 
     chosen = world.together(job)
-    # Reading the file counts towards the time limit, but leaves a tenth of it.
+    # Reading the file counts towards the time limit, but the search gets at least a tenth of it.
     alarm.began = max(alarm.began, time.monotonic() - 0.9 * (chosen.time_limit or 0))
     (result,) = execute(
         {SOLE_RUN: chosen}, arguments.output, world, alarm, not arguments.json
@@ -142,51 +144,79 @@ def _answer(model: Any, result: Result, as_json: bool) -> str:
 
 
 def _conclude(world: World, finished: bool, words: Callable[[], str]) -> int:
+    """Print on rank 0 while the others wait, and give the exit status."""
     # A launcher may kill the other ranks as soon as one exits with 75.
     try:
         if world.rank == 0:
-            print(words(), flush=True)
+            tell(words(), sys.stdout)
     finally:
         world.doze()
     return FINISHED if finished else STOPPED
 
 
-def _report(arguments: argparse.Namespace, world: World, _: Alarm) -> int:
-    if world.rank == 0:
-        found = load(arguments.files, arguments.run)
-        if arguments.csv:
-            report.write_csv(found, arguments.csv, sys.stdout)
-        else:
-            print(json.dumps(found.summary(), indent=1) if arguments.json else report.text(found))
+def _report(arguments: argparse.Namespace, *_: object) -> int:
+    found = load(arguments.files, arguments.run)
+    if arguments.csv:
+        report.write_csv(found, arguments.csv, sys.stdout)
+    else:
+        print(json.dumps(found.summary(), indent=1) if arguments.json else report.text(found))
+    sys.stdout.flush()
     return FINISHED
 
 
-def _plot(arguments: argparse.Namespace, world: World, _: Alarm) -> int:
-    if world.rank == 0:
-        from pytemper.results import plots
+def _plot(arguments: argparse.Namespace, *_: object) -> int:
+    from pytemper.results import plots
 
-        picture = arguments.output or arguments.files[0].with_suffix(".png")
-        plots.save(load(arguments.files), picture)
-        print(f"Saved in {picture}.")
+    picture = arguments.output or arguments.files[0].with_suffix(".png")
+    plots.save(load(arguments.files), picture)
+    tell(f"Saved in {picture}.", sys.stdout)
     return FINISHED
+
+
+def _is_task_farm(arguments: argparse.Namespace, world: World) -> bool:
+    """Whether shells under srun gave every rank its own output or, with none, its own input.
+
+    Where srun sets up MPI by default, only this tells a task farm from one parallel run.
+    """
+    source = arguments.job if "job" in arguments else (arguments.file, arguments.seed)
+    own = arguments.output or source
+    tasks = world.gather(own if launch.by_shell_under_srun() else None)
+    return len(set(tasks)) == world.size
+
+
+def _open_closed_streams() -> None:
+    """After `2>&-`, the next file opened would become standard error and get its messages."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:
+            setattr(sys, name, Path(os.devnull).open("w"))  # noqa: SIM115
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     words = words or ["run", str(jobfile.BUILT_IN), "-opytemper.h5"]
+    asks_for_help = any(word == "-h" or re.fullmatch("--h(e|el|elp)?", word) for word in words)
+    parallel = words[0] in ("run", "solve") and not asks_for_help
+    if not parallel and launch.repeats_rank_zero():
+        return FINISHED
+    _open_closed_streams()
     world, alarm = World(), Alarm()
     try:
         # Signals are noted from before MPI starts, which on many nodes takes a while.
-        with alarm.listening() if words[0] in ("run", "solve") else contextlib.nullcontext():
-            world = World.of()
-            arguments = _parser().parse_args(words)
+        with alarm.listening() if parallel else contextlib.nullcontext():
+            world = World.of() if parallel else world
+            arguments = world.together(lambda: _parser().parse_args(words))
+            if world.size > 1 and _is_task_farm(arguments, world):
+                world = World()
             return arguments.command(arguments, world, alarm)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        discard(sys.stdout)
         return FAILED
     except (ValueError, OSError) as error:
         if world.rank == 0:
-            print(f"pytemper: {error}", file=sys.stderr, flush=True)
+            tell(f"pytemper: {error}", sys.stderr)
         return BAD_INPUT if isinstance(error, ValueError) else FAILED
     except Exception as error:
         world.abort_unless_shared(error)

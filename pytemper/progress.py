@@ -1,18 +1,43 @@
 """Progress on standard error: a bar on a terminal, and sparse plain lines in a log."""
 
+import contextlib
+import errno
+import os
 import sys
-from typing import Any
+from typing import Any, TextIO
 
 from pytemper.methods.base import Sampler as OneSampler
 from pytemper.methods.chains import Chains
+from pytemper.parallel.ancestry import launcher_lost_its_reader
 
 Sampler = OneSampler | Chains
 FIRST_LINE_SECONDS = 10.0
 LONGEST_GAP_SECONDS = 1800.0
 
 
+def tell(text: str, stream: TextIO | None) -> None:
+    """Print a line, unless the stream is closed or its reader, such as `head`, has gone."""
+    if stream is None or getattr(stream, "closed", False):
+        return
+    standard = stream is sys.__stdout__ or stream is sys.__stderr__
+    if standard and launcher_lost_its_reader(stream.fileno()):
+        return
+    try:
+        print(text, file=stream, flush=True)
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EIO, errno.EBADF, errno.ECONNRESET):
+            raise
+        discard(stream)
+
+
+def discard(stream: TextIO) -> None:
+    """Send a broken stream to the null device, or Python would fail on flushing it at exit."""
+    with contextlib.suppress(OSError), open(os.devnull, "w") as null:  # noqa: PTH123
+        os.dup2(null.fileno(), stream.fileno())
+
+
 class Progress:
-    """Only a `speaking` one prints. It tells of idle ranks, and shows progress if `verbose`."""
+    """Prints on the `speaking` rank alone: a note on idle ranks and, if `verbose`, progress."""
 
     def __init__(self, label: str, ranks: int, speaking: bool, verbose: bool) -> None:
         self.label, self.ranks, self.speaking, self.verbose = label, ranks, speaking, verbose
@@ -22,7 +47,7 @@ class Progress:
         self._told_of_idle = False
 
     def show(self, sampler: Sampler, seconds: float) -> None:
-        if not self.speaking:
+        if not self.speaking or sys.stderr is None or getattr(sys.stderr, "closed", False):
             return
         if not self._told_of_idle and sampler.sweep >= sampler.settles_at:
             self._told_of_idle = True
@@ -37,7 +62,8 @@ class Progress:
     def _say(self, text: str) -> None:
         if self._bar is not None:
             self._bar.clear()
-        print(f"{self.label}: {text}", file=sys.stderr, flush=True)
+        with contextlib.suppress(OSError):  # a full disk under the log must not end the run
+            tell(f"{self.label}: {text}", sys.stderr)
 
     def _draw(self, sampler: Sampler) -> None:
         if self._bar is None:
