@@ -16,7 +16,7 @@ import numpy as np
 from common import against, heading, row, seconds
 
 import pytemper as pt
-from pytemper import jobfile
+from pytemper.running import jobfile
 from pytemper.ocean import TemperingSampler
 
 LATTICE = 'model.kind = "lattice"\nmodel.shape = '

@@ -14,8 +14,8 @@ import numpy as np
 from common import against, heading, row
 
 import pytemper as pt
-from pytemper import driver, runner
-from pytemper.methods.base import Sampler
+from pytemper.running import driver, runner
+from pytemper.core.sampler import Sampler
 
 RING = np.arange(12)
 LONG = {"sweeps": 10**8, "tune_sweeps": 50_000}

@@ -15,8 +15,8 @@ import numpy as np
 from common import heading, name, row, seconds
 
 import pytemper as pt
-from pytemper.models.block import CHUNK
-from pytemper.parallel import board, torus
+from pytemper.spins.engines.block_layout import CHUNK
+from pytemper.parallel import mailbox, torus
 from pytemper.parallel.world import World
 
 LADDER = pt.ParallelTempering(temperatures=np.linspace(1, 2, 16))
@@ -66,7 +66,7 @@ def counting(sent: Counter) -> World:
 
 def count() -> None:
     sent = Counter()
-    world, board.LARGEST_POST = counting(sent), -1
+    world, mailbox.LARGEST_MESSAGE = counting(sent), -1
     for title, job in JOBS.items():
         totals = []
         for sweeps in (SWEEPS, 2 * SWEEPS):
@@ -87,8 +87,8 @@ def overheads() -> None:
     """The seconds of a sweep so small that it is all overhead, by messages and by shared memory."""
     world, found, sweeps = World.of(), [], 200_000
     job = pt.Lattice((64, 64)), pt.Annealing(schedule=[1.0])
-    for largest in (-1, board.LARGEST_POST):
-        board.LARGEST_POST = largest
+    for largest in (-1, mailbox.LARGEST_MESSAGE):
+        mailbox.LARGEST_MESSAGE = largest
         world.doze()
         began = time.perf_counter()
         pt.run(*job, sweeps, 1, measure_every=sweeps)

@@ -1,8 +1,7 @@
 """Tempering Monte Carlo that tunes itself, on vector kernels and MPI ranks."""
 
-from pytemper.alarm import Interrupted
 from pytemper.api import load, run, solve
-from pytemper.instances import read
+from pytemper.densities import Density
 from pytemper.methods import (
     AcceleratedTempering,
     Annealing,
@@ -13,8 +12,12 @@ from pytemper.methods import (
     Reheating,
     SimulatedTempering,
 )
-from pytemper.models import Density, Graph, Lattice, Problem, Tour
+from pytemper.problems import Problem
 from pytemper.results import Result, Study
+from pytemper.running.instances import read
+from pytemper.running.stopping import Interrupted
+from pytemper.spins import Graph, Lattice
+from pytemper.tours import Tour
 
 __all__ = [
     "AcceleratedTempering",

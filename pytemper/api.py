@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from pytemper import checks
-from pytemper.alarm import Alarm, interruptible
-from pytemper.job import Job
-from pytemper.methods import Method
-from pytemper.models import Model
+from pytemper.core.method import Method
+from pytemper.core.model import Model
+from pytemper.core.move import Move
 from pytemper.parallel.world import World
-from pytemper.results import Result, Study, pooled, result_of
-from pytemper.runner import SOLE_RUN, execute
+from pytemper.results import Result, Study, pooling, result_of
+from pytemper.running.job import Job
+from pytemper.running.runner import SOLE_RUN, execute
+from pytemper.running.stopping import Alarm, interruptible
 from pytemper.storage.file import Snapshot
 
 Location = str | PathLike[str]
@@ -36,6 +37,7 @@ def run(
     initial_state: Any = None,
     trace_points: int = Job.trace_points,
     draw_limit: int = Job.draw_limit,
+    moves: Iterable[Move] = (),
     progress: bool = False,
 ) -> Result:
     """Run `method` on `model` for `sweeps` sweeps, tuning and burn-in included.
@@ -46,10 +48,10 @@ def run(
     and raises `Interrupted`; on SIGTERM it checkpoints and passes the signal on. Every rank of
     `comm` (by default, all) must make the same call, and gets the same result.
     """
-    options = {"sweeps": sweeps, "seed": seed, "time_limit": time_limit, "chains": chains}
-    options |= {"tune_sweeps": tune_sweeps, "measure_every": measure_every}
+    options: dict[str, Any] = {"sweeps": sweeps, "seed": seed, "time_limit": time_limit}
+    options |= {"tune_sweeps": tune_sweeps, "measure_every": measure_every, "chains": chains}
     options |= {"checkpoint_every": checkpoint_every, "trace_points": trace_points}
-    options |= {"evaluations": evaluations, "draw_limit": draw_limit}
+    options |= {"evaluations": evaluations, "draw_limit": draw_limit, "moves": moves}
     return _execute(model, method, output, comm, progress, initial_state=initial_state, **options)
 
 
@@ -101,21 +103,21 @@ def load(path: Location | Iterable[Location], run: str | None = None) -> Any:
     does not affect its results.
     """
     paths: list[Any] = [path] if isinstance(path, str | PathLike) else list(path)
-    families: dict[tuple[str, str], dict[str, Result]] = {}
+    by_name: dict[str, dict[str, Result]] = {}
     for each in dict.fromkeys(os.fspath(each) for each in paths):
         snapshot = Snapshot.load(Path(each).expanduser())
-        names = list(snapshot.jobs())
+        names = list(snapshot.headings())
         if run is not None and run not in names:
             raise ValueError(f"{each} has no run named {run!r}: {checks.hint(run, names)}")
         for name in names if run is None else [run]:
-            result = result_of(snapshot.read(name))
-            families.setdefault((name, pooled.family(result)), {})[each] = result
+            by_name.setdefault(name, {})[each] = result_of(snapshot.read(name))
+    families = [(name, each) for name, runs in by_name.items() for each in pooling.families(runs)]
     if not families:
         raise ValueError("there are no files to load")
     folder = os.path.commonpath([Path(each).absolute().parent for each in paths])
     names, runs = [name for name, _ in families], {}
-    for (name, _), members in families.items():
+    for name, members in families:
         file = os.path.relpath(next(iter(members)), folder) + ", ..." * (len(members) > 1)
         label = name if names.count(name) == 1 else file if name == SOLE_RUN else f"{file}: {name}"
-        runs[label] = pooled.pool(members)
+        runs[label] = pooling.pool(members)
     return runs[names[0]] if names in ([SOLE_RUN], [run]) else Study(runs)

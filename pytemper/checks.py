@@ -27,7 +27,7 @@ def _refuse(name: str, wanted: str, value: object) -> ValueError:
     return ValueError(f"{name} must be {wanted}, not {reprlib.repr(value)}")
 
 
-def _first_masked(value: Any, depth: int = 32) -> list[int] | None:
+def first_masked(value: Any, depth: int = 32) -> list[int] | None:
     """The index of the first masked entry of an array, or of nested lists of arrays."""
     if isinstance(value, np.ma.MaskedArray):
         mask = np.ma.getmask(value)
@@ -35,14 +35,14 @@ def _first_masked(value: Any, depth: int = 32) -> list[int] | None:
             return [int(i) for i in np.unravel_index(mask.argmax(), mask.shape)]
     elif depth and isinstance(value, list | tuple) and not {*map(type, value)} <= {int, float}:
         for position, item in enumerate(value):
-            if (index := _first_masked(item, depth - 1)) is not None:
+            if (index := first_masked(item, depth - 1)) is not None:
                 return [position, *index]
     return None
 
 
 def unmasked(name: str, value: Any) -> Any:
     """The value, unless it has a masked entry, whose hidden number `np.asarray` would use."""
-    if (index := _first_masked(value)) is not None:
+    if (index := first_masked(value)) is not None:
         raise ValueError(f"{name}{index or ''} is masked: fill it in, or leave it out")
     return value
 

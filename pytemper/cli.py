@@ -14,17 +14,19 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
-from pytemper import jobfile
-from pytemper.alarm import Alarm
 from pytemper.api import load
 from pytemper.formats import FORMATS
-from pytemper.instances import read
-from pytemper.job import Job
 from pytemper.parallel import launch
 from pytemper.parallel.world import World
-from pytemper.progress import discard, tell
-from pytemper.results import Result, report
-from pytemper.runner import SOLE_RUN, execute
+from pytemper.reports import tables
+from pytemper.reports.text import report
+from pytemper.results import Result
+from pytemper.running import jobfile
+from pytemper.running.instances import read
+from pytemper.running.job import Job
+from pytemper.running.progress import discard, tell
+from pytemper.running.runner import SOLE_RUN, execute
+from pytemper.running.stopping import Alarm
 
 FINISHED, FAILED, BAD_INPUT, STOPPED = 0, 1, 2, 75
 
@@ -83,7 +85,7 @@ def _parser() -> argparse.ArgumentParser:
     forms = show.add_mutually_exclusive_group()
     forms.add_argument("--json", action="store_true", help="print the summary as JSON")
     forms.add_argument(
-        "--csv", nargs="?", const="observables", choices=report.TABLES, help="print a table as CSV"
+        "--csv", nargs="?", const="observables", choices=tables.TABLES, help="print a table as CSV"
     )
     show.set_defaults(command=_report)
 
@@ -106,7 +108,7 @@ def _run(arguments: argparse.Namespace, world: World, alarm: Alarm) -> int:
     finished = all(result.finished for result in results.values())
     again = "" if finished else " Stopped early: the same command carries on."
     saved = f"\n\nSaved in {output}.{again}"
-    return _conclude(world, finished, lambda: report.text(load(output), len(jobs) > 1) + saved)
+    return _conclude(world, finished, lambda: report(load(output), len(jobs) > 1) + saved)
 
 
 def _solve(arguments: argparse.Namespace, world: World, alarm: Alarm) -> int:
@@ -157,15 +159,15 @@ def _conclude(world: World, finished: bool, words: Callable[[], str]) -> int:
 def _report(arguments: argparse.Namespace, *_: object) -> int:
     found = load(arguments.files, arguments.run)
     if arguments.csv:
-        report.write_csv(found, arguments.csv, sys.stdout)
+        tables.write_csv(found, arguments.csv, sys.stdout)
     else:
-        print(json.dumps(found.summary(), indent=1) if arguments.json else report.text(found))
+        print(json.dumps(found.summary(), indent=1) if arguments.json else report(found))
     sys.stdout.flush()
     return FINISHED
 
 
 def _plot(arguments: argparse.Namespace, *_: object) -> int:
-    from pytemper.results import plots
+    from pytemper.reports import plots
 
     picture = arguments.output or arguments.files[0].with_suffix(".png")
     plots.save(load(arguments.files), picture)

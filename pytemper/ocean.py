@@ -6,24 +6,25 @@ from typing import Any
 
 import dimod
 import numpy as np
-from numpy.typing import NDArray
 
 from pytemper import checks
-from pytemper.alarm import interruptible
-from pytemper.job import Job
-from pytemper.kernels import compiled
+from pytemper.core.walkers import Request
 from pytemper.methods import spacing
 from pytemper.methods.evolution import FRESH, REHEATS
-from pytemper.models import Graph
-from pytemper.models.base import Request
-from pytemper.models.net import GROUP
 from pytemper.parallel.world import World
-from pytemper.runner import SOLE_RUN, execute
+from pytemper.running.job import Job
+from pytemper.running.runner import SOLE_RUN, execute
+from pytemper.running.stopping import interruptible
+from pytemper.spins.engines.graph import GROUP
+from pytemper.spins.graph import Graph
+from pytemper.spins.packing import Spins
+from pytemper.spins.searches.annealing import anneal
 
 SCHEDULES = ("geometric", "linear", "custom")
 # Reads are annealed this many at a time, which keeps them in the cache.
 BATCH = 4 * GROUP
-Spins = NDArray[np.int8]
+# A field this many times the largest coupling, or the temperature, pins its spin for certain.
+PINNING = 2**20
 
 
 class TemperingSampler(dimod.Sampler, dimod.Initialized):
@@ -80,7 +81,7 @@ class TemperingSampler(dimod.Sampler, dimod.Initialized):
             return dimod.SampleSet.from_samples_bqm((np.zeros((reads, 0), np.int8), []), bqm)
         ising = bqm if bqm.vartype is dimod.SPIN else bqm.change_vartype(dimod.SPIN, inplace=False)
         field, (i, j, couplings), *_ = ising.to_numpy_vectors(labels)
-        graph = Graph(i, j, -np.asarray(couplings, float), -np.asarray(field, float))
+        graph = _tamed(Graph(i, j, -np.asarray(couplings, float), -np.asarray(field, float)), betas)
         if time_limit is not None:
             spins = _solved(graph, reads, time_limit, seed, starts)
         else:
@@ -122,6 +123,17 @@ def _betas(kind: str, ends: Any, given: Any, sweeps: int, per_beta: int) -> Any:
     return betas.repeat(per_beta)
 
 
+def _tamed(graph: Graph, betas: Any) -> Graph:
+    """The graph with no field larger than is needed to pin its spin, which keeps its precision."""
+    ordinary = np.abs(graph.couplings).max(initial=0) or np.median(np.abs(graph.field))
+    if betas is not None and betas.any():
+        ordinary = max(ordinary, 1 / betas[betas > 0].min())
+    limit = (PINNING + graph.sites) * ordinary
+    if not 0 < limit < np.abs(graph.field).max():
+        return graph
+    return Graph(graph.i, graph.j, graph.couplings, graph.field.clip(-limit, limit))
+
+
 def _own_range(graph: Graph) -> tuple[float, float]:
     return REHEATS[FRESH] * graph.scales.hot, graph.scales.frozen
 
@@ -138,19 +150,19 @@ def _annealed(
     searching = betas is None and sweeps > 0
     if betas is None:
         betas = 1 / spacing.cooling(*_own_range(graph), max(sweeps, 2))[:sweeps]
+    graph.sparse.check_resolution()
     found = []
     for first in range(0, reads, BATCH):
         states = None if starts is None else starts[first : first + BATCH]
         key = (seed + first * 0x9E3779B97F4A7C15) % 2**64
-        request = Request(key, min(BATCH, reads - first), merging=searching, initial_state=states)
-        walkers: Any = graph.walkers(request, World())
-        compiled.cool(walkers, betas)
+        request = Request(key, min(BATCH, reads - first), searching=searching, initial_state=states)
+        move = anneal(graph.sparse, request, betas, graph.constrained)
         if searching:
-            walkers.descend(0, 0)
-        found.append(walkers.down()[0, : None if starts is None else request.chains])
+            move.descend(0)
+        found.append(move.walkers.states()[: None if starts is None else request.replicas, 0, 0])
         if interrupted and interrupted():
             break
-    return (1 - 2 * np.concatenate(found).view(np.int8)).astype(np.int8)
+    return np.concatenate(found)
 
 
 def _solved(graph: Graph, reads: int, seconds: float, seed: int, starts: Spins | None) -> Spins:

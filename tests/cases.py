@@ -6,13 +6,13 @@ As a script, prints a digest of the result of each spin model.
 import hashlib
 
 import numpy as np
+from extensions import FlipAll, PottsChain, RandomSwaps
 from harness import fingerprint
 
 import pytemper as pt
-from pytemper.alarm import Alarm
-from pytemper.methods.base import Sampler
-from pytemper.methods.chains import Chains
-from pytemper.models.base import IndependentModel
+from pytemper.core.sampler import Sampler
+from pytemper.running.chains import Chains
+from pytemper.running.stopping import Alarm
 
 RNG = np.random.default_rng(5)
 ARRAY, FIELD = RNG.integers(-999, 999, (67, 9, 2)) / 700, RNG.integers(-99, 99, (67, 9)) / 300
@@ -108,6 +108,16 @@ CASES |= {
     "annealed problem": (PROBLEM, pt.Annealing(), {"sweeps": 60, "chains": 4}),
     "solved problem": (PROBLEM, None, {"sweeps": 200, "chains": 4}),
 }
+CASES |= {
+    "new model": (PottsChain(5), PT(levels=3), {"sweeps": 80, "chains": 4}),
+    "new model and method": (PottsChain(5), RandomSwaps((1, 2)), {"sweeps": 40, "chains": 4}),
+    "new move": (L((70, 5), field=0.01), ST(1, 2, levels=3), {"sweeps": 40, "moves": [FlipAll()]}),
+    "new move and method": (
+        L((70, 5), field=0.01),
+        RandomSwaps((1.4, 1.5, 1.6)),
+        {"sweeps": 30, "moves": [FlipAll()]},
+    ),
+}
 
 
 def run(name, **changes):
@@ -118,7 +128,7 @@ def run(name, **changes):
 
 def run_until(name, sweep, monkeypatch, **changes):
     """As if a signal came at this very sweep."""
-    sampler = Chains if isinstance(CASES[name][0], IndependentModel) else Sampler
+    sampler = Chains if CASES[name][0].independent_chains else Sampler
     advance, alarms = sampler.advance, []
 
     def advance_until(self, stop):

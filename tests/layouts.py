@@ -8,10 +8,10 @@ import pytest
 from harness import fingerprint
 
 import pytemper as pt
-from pytemper import jobfile
-from pytemper.alarm import Alarm
+from pytemper.running import jobfile
+from pytemper.running.stopping import Alarm
 from pytemper.parallel.world import World
-from pytemper.runner import execute
+from pytemper.running.runner import execute
 
 JOBS = {
     "torus": """sweeps = 20_000

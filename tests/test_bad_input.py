@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pytemper as pt
-from pytemper.methods.base import Sampler
+from pytemper.core.sampler import Sampler
 
 L, PT, ST = pt.Lattice, pt.ParallelTempering, pt.SimulatedTempering
 SMALL = L((4, 4))

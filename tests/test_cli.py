@@ -11,7 +11,7 @@ import pytest
 from harness import fingerprint
 
 import pytemper as pt
-from pytemper import jobfile
+from pytemper.running import jobfile
 from pytemper.cli import main
 
 JOB = """seed = 7
@@ -188,7 +188,7 @@ def test_a_bad_command_gets_one_line(words, pytemper):
 
 
 def test_progress_is_a_bar_on_a_terminal_and_plain_lines_in_a_log(capsys, monkeypatch):
-    monkeypatch.setattr("pytemper.progress.FIRST_LINE_SECONDS", 0)
+    monkeypatch.setattr("pytemper.running.progress.FIRST_LINE_SECONDS", 0)
     pt.run(pt.Lattice((8, 8)), pt.Metropolis(), sweeps=1000, progress=True)
     log = capsys.readouterr().err
     assert "pytemper: sweep 1,000 of 1,000, measuring" in log
@@ -207,3 +207,27 @@ def test_every_shipped_job_starts(path, pytemper):
     assert list(jobfile.read_jobs(path)[0]) == list(
         pt.load("out.h5").summary().get("runs", ["run"])
     )
+
+
+def test_no_parameter_takes_the_column_of_another(pytemper):
+    names = ["temperature", "occupancy", "a_error", "a", "run", "size", "sample", "xi_over_l", "q2"]
+    centres = np.arange(len(names))
+    density = pt.Density(lambda x: -np.square(x - centres).sum(), [(-9, 19)] * 9, names=names)
+    result = pt.run(density, pt.ParallelTempering(levels=2), 300, 1, "job.h5")
+
+    def table(name):
+        headings, *rows = csv.reader(io.StringIO(pytemper("report", "job.h5", "--csv", name)))
+        assert len(set(headings)) == len(headings)
+        return dict(zip(headings, zip(*rows, strict=True), strict=True))
+
+    levels = table("observables")
+    expected = {"temperature": result.temperatures, "occupancy": result.occupancy}
+    expected |= {"a": result.mean("a"), "a_error": result.error("a"), "q2": result.mean("q2")}
+    for name in ("temperature", "occupancy", "a_error", "run", "size"):
+        expected |= {f"user_{name}": result.mean(name), f"user_{name}_error": result.error(name)}
+    for heading, values in expected.items():
+        assert list(map(float, levels[heading])) == values.tolist()
+    assert set(table("draws")["run"]) == {"run"}
+    assert list(map(float, table("draws")["user_size"])) == result.draws[..., 5].ravel().tolist()
+    assert set(table("samples")["sample"]) == {"0"}
+    assert pt.Study({"a": result, "b": result}).crossings() == []

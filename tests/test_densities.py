@@ -10,7 +10,7 @@ from harness import SIGMAS
 from scipy import LowLevelCallable, integrate, special, stats
 
 import pytemper as pt
-from pytemper.kernels import compiled
+from pytemper.densities import proposals
 
 WEIGHTS, CENTRES = np.array([0.6, 0.1, 0.3]), np.array([-6.0, 0.0, 5.0])
 SAMPLERS = {
@@ -100,13 +100,13 @@ def test_every_level_has_its_own_distribution(method):
 
 
 def test_the_harness_catches_jumps_without_their_hastings_factor(monkeypatch):
-    honest = compiled.Proposals
+    honest = proposals.Proposals
 
     def careless(*arguments):
         *before, whiteners, periods, extent = arguments
         return honest(*before, 0.95 * whiteners, periods, extent)
 
-    monkeypatch.setattr(compiled, "Proposals", careless)
+    monkeypatch.setattr(proposals, "Proposals", careless)
     result = pt.run(awkward_density(), evaluations=1_500_000, seed=1)
     with pytest.raises(AssertionError):
         assert_distributed(result.draws, awkward_marginals())

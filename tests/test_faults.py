@@ -14,7 +14,7 @@ from harness import ended, family, launch, needs_open_mpi, send, started, sweeps
 from layouts import assert_undisturbed, on_every_layout
 
 import pytemper as pt
-from pytemper.alarm import STOP_SIGNALS
+from pytemper.running.stopping import STOP_SIGNALS
 from pytemper.cli import main
 
 RUN = ("-m", "pytemper", "run", "job.toml", "--checkpoint-every", 0.005)

@@ -14,8 +14,8 @@ from harness import assert_agrees
 
 import pytemper as pt
 from pytemper.cli import main
-from pytemper.models import net
 from pytemper.ocean import TemperingSampler
+from pytemper.spins import sparse_graph
 
 
 def random_graph(seed, nodes, density=0.4, field=True):
@@ -45,9 +45,9 @@ def as_graph(lattice):
 
 @pytest.fixture(params=["summed", "cached"])
 def either_kernel(request, monkeypatch):
-    monkeypatch.setattr(net, "FEWEST_ORDERED", 0)
+    monkeypatch.setattr(sparse_graph, "FEWEST_ORDERED", 0)
     if request.param == "cached":
-        monkeypatch.setattr(net, "CACHED_DEGREE", 0)
+        monkeypatch.setattr(sparse_graph, "CACHED_DEGREE", 0)
 
 
 @pytest.mark.usefixtures("either_kernel")
@@ -98,7 +98,7 @@ def test_solve_finds_a_planted_state_on_a_large_sparse_graph():
     graph = pt.Graph(i, j, planted[i] * planted[j] * rng.exponential(size=len(i)), np.zeros(3000))
     result = pt.solve(graph, target=graph.energy(planted), seed=1)
     assert result.best_energy == pytest.approx(graph.energy(planted))
-    assert result.sweeps < graph.default_sweeps
+    assert result.sweeps < graph.traits.default_sweeps
 
 
 def test_scaling_and_restating_as_a_qubo_change_nothing(tmp_path):

@@ -12,8 +12,8 @@ import pytest
 from harness import ENVIRONMENT, fingerprint, launch, on_both_libraries
 
 import pytemper as pt
-from pytemper.alarm import STOP_SIGNALS
-from pytemper.methods.base import Sampler
+from pytemper.running.stopping import STOP_SIGNALS
+from pytemper.core.sampler import Sampler
 
 JOB = {"model": pt.Lattice((8, 8)), "method": pt.Metropolis(), "sweeps": 5000, "seed": 1}
 FORK = multiprocessing.get_context("fork")
@@ -57,7 +57,7 @@ def test_ctrl_c_leaves_the_dimod_sampler(monkeypatch):
     from pytemper.ocean import TemperingSampler
 
     monkeypatch.setattr(
-        "pytemper.progress.Progress.show", lambda *_: signal.raise_signal(signal.SIGINT)
+        "pytemper.running.progress.Progress.show", lambda *_: signal.raise_signal(signal.SIGINT)
     )
     with pytest.raises(KeyboardInterrupt) as caught:
         TemperingSampler().sample(dimod.generators.ran_r(1, 20, seed=1), time_limit=100)

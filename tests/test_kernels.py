@@ -11,11 +11,10 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 import pytemper as pt
-from pytemper.kernels import baseline, compiled
-from pytemper.models.base import Request
-from pytemper.models.spins import decode
+from pytemper.core.search import BEST
+from pytemper.core.walkers import Request
+from pytemper.kernels import numerics, processor
 from pytemper.parallel.world import World
-from pytemper.storage.tree import assembled
 
 
 def philox(counter, key, rounds=7):
@@ -30,7 +29,7 @@ def philox(counter, key, rounds=7):
 def test_philox_matches_random123_and_its_twin():
     assert philox([0] * 4, [0] * 2, rounds=10) == [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
     places = np.arange(40, dtype=np.uint32) * 99991
-    words = compiled.random_words(
+    words = numerics.random_words(
         5 << 32 | 3, 9, np.uint64([7 << 32 | 2]), places, np.uint32([8]), 4
     )
     expected = [philox([int(place), 8, 2, 7 << 16 | 9], [3, 5]) for place in places]
@@ -39,8 +38,8 @@ def test_philox_matches_random123_and_its_twin():
 
 def test_exp_and_log():
     x = np.random.default_rng(0).uniform(-100, 100, 1000)
-    np.testing.assert_allclose(compiled.exps(x), np.exp(x), rtol=1e-12)
-    np.testing.assert_allclose(compiled.logs(np.exp(x)), x, rtol=1e-14, atol=1e-15)
+    np.testing.assert_allclose(numerics.exps(x), np.exp(x), rtol=1e-12)
+    np.testing.assert_allclose(numerics.logs(np.exp(x)), x, rtol=1e-14, atol=1e-15)
 
 
 def test_generated_disorder_has_its_distribution():
@@ -128,17 +127,14 @@ def test_a_merge_flips_the_clusters_that_cost_nothing(seed):
     lattice = random_lattice(rng)
     state = rng.choice([-1, 1], lattice.shape)
     other = state * np.where(rng.random(lattice.shape) < 0.6 / lattice.ndim, -1, 1)
-
-    def walkers_at(start):
-        return lattice.walkers(Request(0, 1, merging=True, initial_state=start[None]), World())
-
-    walkers = walkers_at(other)
-    walkers.shelves[0] = walkers_at(state).spins[0]
-    walkers.merge(0)
+    request = Request(0, 1, searching=True, initial_state=state[None])
+    parts = lattice.landscape(None).parts(request, World())
+    parts.search.keep(BEST)
+    parts.walkers.set_states(other[None, None, None])
+    parts.search.merge(BEST)
     expected = merged(lattice, state, other)
     expected = expected if lattice.has_field else merged(lattice, expected, -other)
-    found = decode(assembled(walkers.save(), World()), "states", lattice.shape)
-    assert np.array_equal(found.reshape(lattice.shape), expected)
+    assert np.array_equal(parts.walkers.states()[0, 0, 0], expected)
 
 
 @pytest.mark.parametrize("size", [1.0, 0.9], ids=["bits", "real"])
@@ -161,7 +157,7 @@ def test_each_flip_has_its_own_uniform_and_the_stated_odds(size, temperature):
 
 def test_every_instruction_set_gives_the_same_bits():
     plain = "X86_V3 X86_V4 AVX512_ICL AVX512_SPR" if platform.machine() == "x86_64" else ""
-    settings = [{"PYTEMPER_ISA": name} for name in baseline.instruction_sets()]
+    settings = [{"PYTEMPER_ISA": name} for name in processor.instruction_sets()]
     settings.append({"PYTEMPER_ISA": "baseline", "NPY_DISABLE_CPU_FEATURES": plain})
     outputs = [launch(TESTS / "cases.py", **variables) for variables in settings]
     assert outputs[0].returncode == 0, outputs[0].stderr

@@ -24,7 +24,7 @@ MODEL = pt.Lattice((4, 4), samples=64)
 @pytest.fixture(params=["in memory", "on disk"])
 def _lazy(request, monkeypatch):
     """Small files behave as large ones do: every array is read only when it is used."""
-    monkeypatch.setattr(file, "EAGER_BYTES", 0)
+    monkeypatch.setattr("pytemper.storage.lazy.EAGER_BYTES", 0)
     if request.param == "on disk":
         monkeypatch.setattr(file, "IN_MEMORY_BYTES", 0, raising=False)
 
@@ -153,7 +153,7 @@ def test_the_ranks_of_a_node_share_one_copy(library, tmp_path):
     script = """
 import os, pytemper as pt
 from mpi4py.MPI import COMM_WORLD as comm
-pt.storage.file.EAGER_BYTES = pt.storage.file.IN_MEMORY_BYTES = 0
+pt.storage.lazy.EAGER_BYTES = pt.storage.file.IN_MEMORY_BYTES = 0
 def mapped():
     return {line.split()[4] for line in open("/proc/self/maps") if "/scratch/" in line}
 job = {"model": pt.Lattice((4, 4), samples=64), "sweeps": 300, "seed": 1}

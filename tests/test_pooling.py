@@ -159,3 +159,19 @@ def test_interpolation_is_exact_for_polynomials(points):
     levels, at = np.sort(rng.random(7)), rng.random(20)
     curve = np.polynomial.Polynomial(rng.normal(size=points))
     assert interpolated(levels, curve(levels), at, points) == pytest.approx(curve(at))
+
+
+def shifted(shift):
+    return pt.Density(lambda x: -np.square(x - shift).sum(), [(-5, 5)] * 2)
+
+
+def weighted(weight):
+    return pt.Problem(type("Heavier", (cases.Partition,), {"weights": np.arange(6) * weight}), 2)
+
+
+@pytest.mark.parametrize("model", [shifted, weighted])
+def test_files_of_different_functions_are_not_pooled(files, model):
+    """They differ by far less than their error bars."""
+    paths = files([model(1), model(1.0001), model(1), model(1.0001)], pt.Metropolis(), 100)
+    pools = [list(run.members) for run in pt.load(paths).runs.values()]
+    assert pools == [[*map(str, paths[::2])], [*map(str, paths[1::2])]]

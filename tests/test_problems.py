@@ -11,7 +11,8 @@ from cases import Partition
 from harness import TESTS, assert_agrees, launch
 
 import pytemper as pt
-from pytemper.results import plots, report
+from pytemper.reports import plots
+from pytemper.reports.text import report
 
 Queens = runpy.run_path(str(TESTS.parent / "jobs" / "queens.py"))["Queens"]
 LADDER = {"temperatures": [0.7, 1.5, 4]}
@@ -76,7 +77,7 @@ def test_a_job_file_names_a_class(tmp_path):
     assert done.returncode == 0, done.stderr
     result = pt.load(output)
     assert Queens().cost(result.best_state) == 0
-    assert "best energy 0" in report.text(result)
+    assert "best energy 0" in report(result)
     assert plots.figure({"run": result}).axes[0].get_ylabel() == "energy"
 
 

@@ -97,7 +97,7 @@ def test_an_error_on_one_rank_ends_all(library):
     script = """
 import pytemper as pt
 from mpi4py import MPI
-from pytemper.methods.base import Sampler
+from pytemper.core.sampler import Sampler
 if MPI.COMM_WORLD.rank == 1:
     Sampler.advance = lambda *_: 1 / 0
 pt.run(pt.Lattice((128, 128)), pt.Metropolis(), sweeps=100)
@@ -161,3 +161,8 @@ def test_grids(shape, ranks, grid):
 def test_every_walker_is_held_by_its_team(teams):
     layout = Layout(13, teams, (1,))
     assert all(walker in layout.held_by(layout.team_of(walker)) for walker in range(13))
+
+
+@on_both_libraries
+def test_checkpoints_are_streamed(library):
+    assert_all_passed(pytest_on(2, library, TESTS / "on_ranks/test_streaming.py"), 2, 6)

@@ -9,9 +9,9 @@ import pytest
 from harness import fingerprint
 
 import pytemper as pt
-from pytemper.alarm import Alarm
+from pytemper.running.stopping import Alarm
 from pytemper.cli import main
-from pytemper.methods.base import Sampler
+from pytemper.core.sampler import Sampler
 from pytemper.storage.file import Snapshot
 from pytemper.storage.store import Store
 
@@ -160,8 +160,8 @@ def test_a_search_for_modes_stops_half_way_and_loses_nothing(method, output, mon
         return pt.run(method=method, **options) if method else pt.solve(**options)
 
     monkeypatch.setattr(Alarm, "listening", lambda self: alarms.append(self) or listening(self))
-    monkeypatch.setattr("pytemper.alarm.GRACE_SECONDS", 0)
-    monkeypatch.setattr("pytemper.driver.STRETCH_SECONDS", 0)
+    monkeypatch.setattr("pytemper.running.stopping.GRACE_SECONDS", 0)
+    monkeypatch.setattr("pytemper.running.driver.STRETCH_SECONDS", 0)
     whole, stops = run(), []
     while not (result := run(output=output)).finished:
         stops.append((result.started, bool(result._tree["journals"])))
@@ -192,7 +192,7 @@ def test_the_journal_of_another_function_is_not_believed(output, monkeypatch):
         density = pt.Density(lambda x: -np.square(x - centre).sum(), [(-3, 3)] * 2)
         return pt.run(density, sweeps=300, seed=1, **options)
 
-    monkeypatch.setattr("pytemper.alarm.GRACE_SECONDS", 0)
+    monkeypatch.setattr("pytemper.running.stopping.GRACE_SECONDS", 0)
     assert not run(1, output=output, time_limit=0).started
     assert fingerprint(run(-1, output=output)) == fingerprint(run(-1))
 
@@ -237,4 +237,4 @@ def test_a_file_that_shows_late_on_another_node_is_awaited(output, monkeypatch):
     pt.run(LATTICE, sweeps=10, output=output)
     late = output.with_name("late.h5")
     monkeypatch.setattr("time.sleep", lambda _: late.write_bytes(output.read_bytes()))
-    assert Snapshot.awaited(late, Snapshot(output).header).jobs() == Snapshot(output).jobs()
+    assert Snapshot.awaited(late, Snapshot(output).header).headings().keys() == Snapshot(output).headings().keys()

@@ -6,8 +6,8 @@ import pytest
 from harness import SIGMAS, assert_agrees
 
 import pytemper as pt
-from pytemper.kernels import compiled
-from pytemper.models import lattice as lattices
+from pytemper.kernels import core, rules
+from pytemper.spins import lattice as lattices
 
 L, PT, ST = pt.Lattice, pt.ParallelTempering, pt.SimulatedTempering
 RNG = np.random.default_rng(3)
@@ -193,8 +193,9 @@ def test_the_nishimori_line_of_an_ensemble():
     ("rule", "method"), [("Rule", pt.Metropolis(2.0)), ("LevelWalk", ST(1, 3)), ("Swaps", PT(1, 3))]
 )
 def test_the_check_catches_a_sampler_that_is_two_per_cent_cold(rule, method, monkeypatch):
-    honest = getattr(compiled, rule)
-    monkeypatch.setattr(compiled, rule, lambda betas, *a, **k: honest(1.02 * betas, *a, **k))
+    module = core if rule == "Rule" else rules
+    honest = getattr(module, rule)
+    monkeypatch.setattr(module, rule, lambda betas, *a, **k: honest(1.02 * betas, *a, **k))
     with pytest.raises(AssertionError, match="energy"):
         assert_exact(pt.run(SMALL["4x4"], method, sweeps=600_000, seed=1))
 

@@ -8,12 +8,13 @@ import math
 
 import numpy as np
 import pytest
+from chain_parts import assert_refused, begin
 from harness import assert_agrees
 
 import pytemper as pt
-from pytemper.kernels import compiled
-from pytemper.models.tour import atlas, walkers
-from pytemper.results import plots, report
+from pytemper.kernels.tour_search import TourMerge
+from pytemper.reports import plots, tables, text
+from pytemper.tours import neighbours, search
 
 POINTS = np.random.default_rng(3).random((8, 2)) * [10, 6]
 SAMPLERS = [
@@ -49,7 +50,7 @@ def edges_of(order):
 @pytest.fixture
 def short_lists(monkeypatch):
     """Full lists would make every proposal among 8 cities symmetric."""
-    monkeypatch.setattr(atlas, "NEIGHBOURS", 2)
+    monkeypatch.setattr(neighbours, "NEIGHBOURS", 2)
 
 
 @pytest.mark.usefixtures("short_lists")
@@ -76,7 +77,9 @@ def test_slow_annealing_follows_equilibrium():
 def test_a_wrong_hastings_factor_is_caught():
     """A list that repeats a city breaks the kernel's bound of 4 on the factor, which clips it."""
     tour = pt.Tour(POINTS)
-    tour.atlas.near = np.ascontiguousarray(tour.atlas.near[:, [0] * 30 + [1, 2, 3, 4, 5, 6]])
+    tour.neighbours.near = np.ascontiguousarray(
+        tour.neighbours.near[:, [0] * 30 + [1, 2, 3, 4, 5, 6]]
+    )
     result = pt.run(tour, pt.Metropolis(0.8), sweeps=100_000, seed=1)
     with pytest.raises(AssertionError, match="energy"):
         assert_agrees(result, exact(POINTS, result.temperatures), precision=math.inf)
@@ -166,7 +169,7 @@ def test_equal_points_have_a_tour_of_no_length():
 
 
 def test_windows_reach_every_city(monkeypatch):
-    monkeypatch.setattr(walkers, "WINDOW", 32)
+    monkeypatch.setattr(search, "WINDOW", 32)
     angles = np.linspace(0, 2 * np.pi, 300, endpoint=False)
     circle = pt.Tour(np.column_stack([np.cos(angles), np.sin(angles)]))
     start = np.arange(300)
@@ -176,8 +179,8 @@ def test_windows_reach_every_city(monkeypatch):
 
 
 def merged(tour, one, other):
-    child = atlas.stored(one)
-    compiled.TourMerge(tour.cities).merge(atlas.stored(one), atlas.stored(other), child)
+    child = neighbours.with_places(one)
+    TourMerge(tour.cities).merge(neighbours.with_places(one), neighbours.with_places(other), child)
     return child[0]
 
 
@@ -206,8 +209,8 @@ def test_a_stored_run_is_reported_and_drawn(method, tmp_path):
     pt.run(tour, method, sweeps=2000, seed=1, output=tmp_path / "run.h5")
     result = pt.load(tmp_path / "run.h5")
     assert (result.best_labels == result.best_state + 10).all()
-    assert f"best energy {all_lengths(matrix_of(POINTS)).min():.10g}"[:-1] in report.text(result)
-    report.write_csv(result, "solution", table := io.StringIO())
+    assert f"best energy {all_lengths(matrix_of(POINTS)).min():.10g}"[:-1] in text.report(result)
+    tables.write_csv(result, "solution", table := io.StringIO())
     rows = csv.DictReader(table.getvalue().splitlines())
     assert [int(row["label"]) for row in rows] == result.best_labels.tolist()
     drawn = plots.figure({"run": result}).axes[0].lines[0].get_xydata()
@@ -240,3 +243,54 @@ def test_bad_options_are_refused(options, cause):
 def test_an_order_must_be_a_permutation(order):
     with pytest.raises(ValueError, match="each of 0 to 2 once"):
         pt.Tour(POINTS[:3]).length(order)
+
+
+@pytest.mark.parametrize("diagonal", [np.inf, np.nan, np.ma.masked], ids=str)
+def test_the_diagonal_of_a_matrix_is_ignored(diagonal):
+    plain = matrix_of(POINTS)
+    matrix = np.ma.array(plain.copy()) if diagonal is np.ma.masked else plain.copy()
+    matrix[np.diag_indices(8)] = diagonal
+    tour = pt.Tour(distances=matrix)
+    assert tour.distances.tobytes() == plain.tobytes()
+    best = pt.solve(tour, sweeps=200, seed=1).best_energy
+    assert best == pytest.approx(all_lengths(plain).min())
+
+
+def test_a_matrix_may_be_asymmetric_in_the_last_digit_but_not_masked():
+    matrix = matrix_of(POINTS) + 7 * np.eye(8)
+    assert pt.Tour(distances=matrix).distances.tobytes() == matrix.tobytes()
+    matrix[2, 5] = np.nextafter(matrix[2, 5], 99)
+    accepted = pt.Tour(distances=matrix).distances
+    assert (accepted == accepted.T).all()
+    np.testing.assert_allclose(accepted, matrix, rtol=1e-15)
+    with pytest.raises(ValueError, match=r"\[0, 1\] is masked"):
+        pt.Tour(distances=np.ma.array(matrix, mask=np.eye(8) + np.eye(8, k=1)))
+
+
+def test_walkers_take_and_give_plain_states():
+    tour = pt.Tour(POINTS)
+    walkers = begin(tour)[1].walkers
+    states = np.random.default_rng(1).permuted(walkers.states(), axis=-1)
+    walkers.set_states(states)
+    assert walkers.energies().ravel().tolist() == [*map(tour.length, states.reshape(-1, 8))]
+    for bad in (states[:1], states + 1, 0 * states, states[..., :7]):
+        with pytest.raises(ValueError, match="states must have"):
+            walkers.set_states(bad)
+    assert np.array_equal(walkers.states(), states)
+
+
+@pytest.mark.parametrize(
+    ("path", "damage"),
+    [
+        ("space/best_state", lambda order: order + 1),
+        ("space/best_state", lambda order: np.arange(9)),
+        ("space/evaluations", lambda _: -1),
+        ("walkers/states", lambda orders: 0 * orders),
+        ("walkers/states", lambda orders: orders[:1]),
+        ("search/kept", lambda orders: orders - 1),
+        ("search/cycle", lambda _: -1),
+        ("search/descended_at", lambda _: 0.5),
+    ],
+)
+def test_a_damaged_checkpoint_is_refused(path, damage):
+    assert_refused(pt.Tour(POINTS), path, damage)

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from pytemper.analysis.errors import Floats, inefficiency
+from pytemper.analysis.errors import inefficiency
 from pytemper.analysis.measurements import Estimate
+from pytemper.core.arrays import Floats
 
 BLOCKS = 128  # of each half of a chain
 

@@ -1,9 +1,8 @@
 """Error bars from jackknife values, which run along axis 0."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from pytemper.core.arrays import Floats
 
 
 def jackknife_error(left_out: Floats) -> Floats:

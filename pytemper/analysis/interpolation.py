@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pytemper.analysis.errors import Floats
+from pytemper.core.arrays import Floats
 
 
 def interpolated(levels: Floats, values: Floats, at: Floats, points: int) -> Floats:

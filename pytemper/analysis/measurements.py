@@ -1,14 +1,16 @@
 """Means with error bars: from bins of sweeps for one sample, from samples for an ensemble."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pytemper.analysis import observables
-from pytemper.analysis.errors import Floats, inefficiency, jackknife_error
-from pytemper.analysis.observables import Moments, System, Values
+from pytemper.analysis import thermodynamics
+from pytemper.analysis.errors import inefficiency, jackknife_error
+from pytemper.analysis.thermodynamics import Moments, System, Values
+from pytemper.core.arrays import Floats
 
 Observe = Callable[[Moments, System], Values]
 
@@ -24,12 +26,36 @@ class Estimate:
 
 
 @dataclass(frozen=True)
+class StoredBins:
+    """Bins of an ensemble that stay in its file, and are read one at a time."""
+
+    stored: Any  # [bin, level, name, sample]
+    bins: range
+    levels: NDArray[np.int64]  # in the order wanted
+    totals: dict[range, Floats] = field(default_factory=dict)
+
+    def __getitem__(self, index: Any) -> Any:
+        """A slice of the bins or, as an array, of the samples."""
+        if isinstance(index, slice):
+            return replace(self, bins=self.bins[index])
+        return self.stored[self.bins.start : self.bins.stop, :, :, index[-1]].take(self.levels, 1)
+
+    def sum(self, axis: Literal[0]) -> Floats:
+        if self.bins not in self.totals:
+            total = np.zeros(self.stored.shape[1:])
+            for index in self.bins:
+                total += self.stored[index]
+            self.totals[self.bins] = total[self.levels]
+        return self.totals[self.bins]
+
+
+@dataclass(frozen=True)
 class Measurements:
     """A stretch of a run's bins."""
 
     names: list[str]
     temperatures: Floats
-    sums: Floats  # [bin, level, name, sample]
+    sums: Any  # [bin, level, name, sample]: an array, or `StoredBins`
     counts: NDArray[np.int64]  # [bin, level]
     origins: Floats  # [level, sample]
     system: System
@@ -52,20 +78,20 @@ class Measurements:
         return observe(Moments(means, self.origins, 1 / self.temperatures[:, None]), self.system)
 
     @np.errstate(all="ignore")
-    def by_sample(self, observe: Observe = observables.thermal) -> Values:
+    def by_sample(self, observe: Observe = thermodynamics.thermal) -> Values:
         """Each sample's thermal values, as [level, sample]."""
         return self._observe(observe, self.sums.sum(0), self.counts.sum(0))
 
     @np.errstate(all="ignore")
-    def estimates(self, observe: Observe = observables.thermal) -> dict[str, Estimate]:
+    def estimates(self, observe: Observe = thermodynamics.thermal) -> dict[str, Estimate]:
         values = self.by_sample(observe)
         if self.samples > 1:
             return self.disorder_average(values)
-        means = observables.with_ratios({k: v[:, 0] for k, v in values.items()}, self.system)
+        means = self.system.derived({k: v[:, 0] for k, v in values.items()})
         others = self.sums.sum(0) - self.sums, self.counts.sum(0) - self.counts
         left_out = {k: v[..., 0] for k, v in self._observe(observe, *others).items()}
         estimates = {}
-        for name, series in observables.with_ratios(left_out, self.system).items():
+        for name, series in self.system.derived(left_out).items():
             factor = inefficiency(series)
             error = jackknife_error(series) * np.sqrt(factor)
             estimates[name] = Estimate(means[name], error, series, len(series) / factor)
@@ -87,7 +113,7 @@ class Measurements:
     def reweighted(self, temperatures: Floats) -> dict[str, Estimate]:
         """The error includes the change that the expansion's last order makes."""
         rough, fine = (
-            self.estimates(lambda m, s, k=k: observables.reweighted(m, s, temperatures, k))  # type: ignore[misc]
+            self.estimates(lambda m, s, k=k: thermodynamics.reweighted(m, s, temperatures, k))  # type: ignore[misc]
             for k in (2, 3)
         )
         return {
@@ -102,10 +128,10 @@ class Measurements:
 def disorder_average(
     values: Values, words: NDArray[np.int64], system: System
 ) -> dict[str, Estimate]:
-    """Of [level, sample] values, where `words` has the first sample of each word.
+    """Of [level, sample] values, where `words` has the first sample of each machine word.
 
-    The samples of a word share random numbers, so whole words are left out. With few words
-    that error is noisy, so the one from leaving out single samples is its floor.
+    Samples that are packed into one word share random numbers, so the jackknife drops a word at
+    a time. With few words that error is noisy, so it is at least that of dropping single samples.
     """
     samples = next(iter(values.values())).shape[1]
 
@@ -115,9 +141,9 @@ def disorder_average(
             name: ((v.sum(1)[:, None] - np.add.reduceat(v, starts, 1)) / others).T
             for name, v in values.items()
         }
-        return observables.with_ratios(means, system)
+        return system.derived(means)
 
-    means = observables.with_ratios({k: v.mean(1) for k, v in values.items()}, system)
+    means = system.derived({k: v.mean(1) for k, v in values.items()})
     by_word, by_sample = leave_out(words), leave_out(np.arange(samples))
     return {
         name: Estimate(

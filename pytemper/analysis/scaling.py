@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pytemper.analysis.errors import Floats
 from pytemper.analysis.interpolation import interpolated
 from pytemper.analysis.measurements import Estimate
+from pytemper.core.arrays import Floats
 
-# The observables that cross, and the sign of the larger size's excess in the ordered phase.
-CROSSING = {"xi_over_l": 1, "u4": -1}
 RESAMPLES = 1000
 
 
@@ -19,7 +17,7 @@ class Curve:
     estimate: Estimate
 
     def resampled(self, at: Floats, rng: np.random.Generator) -> Floats:
-        """The curve, then RESAMPLES others that scatter as its error does, levels together."""
+        """The curve, then RESAMPLES noisy copies, with its errors and their correlations."""
         mean, left_out = self.estimate.mean, self.estimate.left_out
         noise = np.zeros((RESAMPLES + 1, len(mean)))
         for deviation in left_out - left_out.mean(0):

@@ -6,9 +6,9 @@ from typing import ClassVar
 import numpy as np
 
 from pytemper import checks
-from pytemper.kernels import compiled
+from pytemper.core.arrays import Floats
+from pytemper.kernels import numerics
 from pytemper.methods.simulated_tempering import SimulatedTempering
-from pytemper.methods.spacing import Floats
 
 
 @dataclass(frozen=True)
@@ -29,5 +29,9 @@ class AcceleratedTempering(SimulatedTempering):
         super().__post_init__()
         checks.settle(self, lean=checks.positive)
 
+    @property
+    def title(self) -> str:
+        return "accelerated simulated tempering"
+
     def log_occupancy(self, levels: int) -> Floats:
-        return compiled.logs(self.lean) * np.linspace(1, 0, levels)
+        return numerics.logs(self.lean) * np.linspace(1, 0, levels)

@@ -7,37 +7,21 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pytemper import checks
-from pytemper.kernels import compiled
+from pytemper.core.arrays import Floats
+from pytemper.core.method import Plan
+from pytemper.core.model import Capability, Landscape, Model, Scales
+from pytemper.core.records import STAGE_BINS
+from pytemper.core.sampler import NEVER, Sampler
+from pytemper.kernels import numerics
+from pytemper.kernels.core import Rule
 from pytemper.methods import spacing
-from pytemper.methods.base import NEVER, Plan, RangeMethod, Sampler
-from pytemper.methods.records import STAGE_BINS, Records, betas_of
-from pytemper.methods.spacing import Floats
-from pytemper.models.base import Model, Scales, Space, Walkers
+from pytemper.methods.cooling import Cooling
+from pytemper.methods.ranges import RangeMethod
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
 
 STEPS = 128
 ENSEMBLE_LEVELS = 32
-
-
-class Cooling:
-    """`sweeps` sweeps from `start`, shared equally by `steps` and recorded at `levels` levels."""
-
-    def __init__(self, steps: Floats, sweeps: int, levels: int, start: int = 0) -> None:
-        self.steps, self.sweeps, self.levels, self.start = steps, sweeps, levels, start
-
-    def records(self, walkers: Walkers, every: int) -> Records:
-        """Level 0 is the last; a level's temperature is the mean of its steps."""
-        level = np.arange(len(self.steps)) * self.levels // len(self.steps)
-        temperatures = np.bincount(level, self.steps) / np.bincount(level)
-        return Records(walkers, temperatures[::-1], every, stage=self.sweeps // self.levels)
-
-    def rule(self, sweep: int, stop: int) -> Any:
-        whole, part = divmod((sweep - self.start) * len(self.steps), self.sweeps)
-        step = whole + (part + np.arange(stop - sweep) * len(self.steps)) // self.sweeps
-        step = np.minimum(step, len(self.steps) - 1)
-        level = self.levels - 1 - step * self.levels // len(self.steps)
-        return compiled.Schedule(betas_of(self.steps[step]), level, sweep)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,7 +43,7 @@ class Annealing(RangeMethod):
     def __post_init__(self) -> None:
         checks.settle(self, t_min=checks.not_negative, t_max=checks.positive, schedule=_check)
         checks.settle(self, rate=partial(checks.real, low=1e-6, high=0.99999))
-        spacing.check_range(self.t_min, self.t_max, may_meet=True)
+        self.check_order(may_meet=True)
         if self.rate and not (isinstance(self.schedule, str) and self.schedule == "geometric"):
             raise ValueError("rate applies only to a geometric schedule")
         if not isinstance(self.schedule, str):
@@ -68,11 +52,19 @@ class Annealing(RangeMethod):
         elif self.t_min == 0 and self.schedule == "geometric":
             raise ValueError('a geometric schedule cannot reach t_min = 0: use schedule="linear"')
 
-    def ranged(self, scales: Scales) -> Self:
+    @property
+    def title(self) -> str:
+        return "simulated annealing"
+
+    @property
+    def needs(self) -> set[Capability]:
+        return {Capability.QUENCH}
+
+    def with_temperatures(self, scales: Scales) -> Self:
         return self.within(scales.frozen, scales.hot) if isinstance(self.schedule, str) else self
 
     def measure_every(self, model: Model, sweeps: int) -> int:
-        return min(max(sweeps // (STAGE_BINS * STEPS), 1), max(16, model.measure_every))
+        return min(max(sweeps // (STAGE_BINS * STEPS), 1), max(16, model.traits.measure_every))
 
     def steps(self, sweeps: int) -> Floats:
         if not isinstance(self.schedule, str):
@@ -81,13 +73,13 @@ class Annealing(RangeMethod):
             return self.schedule
         count = min(STEPS, sweeps)
         if self.rate:
-            cold, hot, rate = compiled.logs([self.t_min, self.t_max, self.rate])
+            cold, hot, rate = numerics.logs(np.array([self.t_min, self.t_max, self.rate]))
             count = 1 + round((cold - hot) / rate)
         spaced: Any = spacing.geometric if self.schedule == "geometric" else np.linspace
         return spaced(self.t_max, self.t_min, count)
 
-    def sampler(self, plan: Plan, space: Space, world: World) -> Sampler:
-        return _Sampler(plan, space, world)
+    def sampler(self, plan: Plan, landscape: Landscape, world: World) -> Sampler:
+        return _Sampler(plan, landscape, world)
 
 
 def _check(name: str, value: Any) -> Any:
@@ -101,8 +93,8 @@ def _check(name: str, value: Any) -> Any:
 
 
 class _Sampler(Sampler):
-    def __init__(self, plan: Plan, space: Space, world: World) -> None:
-        super().__init__(plan, space, world)
+    def __init__(self, plan: Plan, landscape: Landscape, world: World) -> None:
+        super().__init__(plan, landscape, world)
         assert plan.sweeps is not None
         steps = plan.method.steps(plan.sweeps)
         levels = min(len(steps), STEPS if plan.model.samples == 1 else ENSEMBLE_LEVELS)
@@ -112,11 +104,11 @@ class _Sampler(Sampler):
         self._ladder = np.unique(steps)
 
     def build(self, saved: Tree | None) -> None:
-        self.walkers = self.space.walkers(self.request(), self.world)
+        self.make_walkers(self.request())
         if self.plan.method.rate:
-            self.records = Records(self.walkers, self._ladder[:1], self.plan.measure_every)
+            self.begin_records(self._ladder[:1])
         else:
-            self.records = self.cooling.records(self.walkers, self.plan.measure_every)
+            self.begin_records(self.cooling.temperatures, self.cooling.stage)
 
     @property
     def ladder(self) -> Floats:
@@ -126,7 +118,7 @@ class _Sampler(Sampler):
     def bins(self) -> int:
         return STAGE_BINS * self.cooling.levels
 
-    def rule(self, stop: int) -> Any:
+    def rule(self, stop: int) -> Rule:
         return self.cooling.rule(self.sweep, stop)
 
     def next_event(self) -> int:

@@ -3,17 +3,20 @@
 import math
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
 from pytemper import checks
-from pytemper.kernels import compiled
-from pytemper.methods.base import Plan, Sampler
-from pytemper.methods.ladder import LadderMethod, LadderSampler
-from pytemper.methods.records import Records
-from pytemper.methods.spacing import Floats
-from pytemper.models.base import Model, Request, Space
+from pytemper.core.arrays import Floats
+from pytemper.core.method import Plan
+from pytemper.core.model import Capability, Landscape
+from pytemper.core.records import Records
+from pytemper.core.sampler import Sampler
+from pytemper.core.walkers import Request
+from pytemper.kernels import numerics, rules
+from pytemper.kernels.core import Rule
+from pytemper.methods.ladder import LadderMethod, LadderSampler, stored_ladder
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
 
@@ -31,6 +34,7 @@ class CoolWalking(LadderMethod):
 
     kind: ClassVar[str] = "cool-walking"
     bridges: ClassVar[bool] = False
+    takes_ensembles: ClassVar[bool] = False
 
     _: KW_ONLY
     move_every: int = 1
@@ -44,9 +48,9 @@ class CoolWalking(LadderMethod):
             self, move_every=checks.whole, jump_probability=chance, stop_probability=chance
         )
 
-    def settled(self, model: Model) -> Self:
-        self.refuse_ensemble(model)
-        return self
+    @property
+    def needs(self) -> set[Capability]:
+        return {Capability.EXCHANGE, Capability.STASH}
 
     def width(self, levels: int) -> int:
         return 4
@@ -58,8 +62,8 @@ class CoolWalking(LadderMethod):
     def tune_sweeps(self, sweeps: int) -> int:
         return sweeps // 8
 
-    def sampler(self, plan: Plan, space: Space, world: World) -> Sampler:
-        return _Sampler(plan, space, world)
+    def sampler(self, plan: Plan, landscape: Landscape, world: World) -> Sampler:
+        return _Sampler(plan, landscape, world)
 
 
 class _Sampler(LadderSampler):
@@ -76,8 +80,8 @@ class _Sampler(LadderSampler):
 
     def begin(self, temperatures: Floats, survey: Records | None) -> None:
         self._ladder = temperatures
-        self.walkers = self.space.walkers(self.request(), self.world)
-        self.walkers.refresh()
+        self.make_walkers(self.request())
+        self.walkers.energies()
         self.renew(temperatures[[0, -1]])
 
     def tune(self) -> None:
@@ -92,15 +96,17 @@ class _Sampler(LadderSampler):
         return super().cost * len(self.ladder)
 
     def saved_ladder(self, saved: Tree) -> Floats:
-        return np.array(saved["ladder"])
+        return stored_ladder(saved, "ladder")
 
     def save(self) -> Tree:
         return super().save() | {"ladder": self.ladder}
 
-    def ladder_rule(self) -> Any:
+    def ladder_rule(self) -> Rule:
         method = self.plan.method
         starts = method.jump_probability
         starts = min(1, method.move_every / len(self.ladder)) if starts is None else starts
-        noises = -compiled.logs(np.maximum([starts, 1 - method.stop_probability], 1e-300))
-        arguments = (1 / self.ladder, method.move_every, *noises)
-        return compiled.CoolJumps(*arguments, **self.traffic.arrays())
+        chances = np.maximum([starts, 1 - method.stop_probability], 1e-300)
+        start, stop = -numerics.logs(chances)
+        return rules.CoolJumps(
+            1 / self.ladder, method.move_every, self.move, start, stop, **self.traffic.arrays()
+        )

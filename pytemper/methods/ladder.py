@@ -1,4 +1,4 @@
-"""What the ladder methods share: their options, their traffic counts and the course of tuning.
+"""What the ladder methods share: their options and the course of tuning.
 
 A run has three parts. A survey cools one walker across the range, and its mean energies give the
 number and spacing of the levels. Rounds of the method itself then refine the ladder. At
@@ -14,13 +14,19 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from pytemper import checks
-from pytemper.kernels import compiled
+from pytemper.core import stored
+from pytemper.core.arrays import Floats
+from pytemper.core.method import Plan
+from pytemper.core.model import Landscape, Scales
+from pytemper.core.records import STAGE_BINS, Records
+from pytemper.core.sampler import NEVER, Sampler
+from pytemper.core.stored import Stateful
+from pytemper.kernels import numerics
+from pytemper.kernels.core import Rule
 from pytemper.methods import spacing
-from pytemper.methods.annealing import Cooling
-from pytemper.methods.base import NEVER, Plan, RangeMethod, Sampler
-from pytemper.methods.records import STAGE_BINS, Records
-from pytemper.methods.spacing import Floats
-from pytemper.models.base import Model, Scales, Space, Walkers
+from pytemper.methods.cooling import Cooling
+from pytemper.methods.ranges import RangeMethod
+from pytemper.methods.traffic import Traffic
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
 
@@ -58,18 +64,12 @@ class LadderMethod(RangeMethod):
                     )
                 object.__setattr__(self, name, value)
 
-    def ranged(self, scales: Scales) -> Self:
+    def with_temperatures(self, scales: Scales) -> Self:
         return self.within(scales.cold, scales.hot)
 
     def levels_for(self, length: float) -> int:
         """The number of levels for a ladder of this thermodynamic length."""
         return self.levels or min(max(math.ceil(length / self.step) + 1, 4), MOST_LEVELS)
-
-    def refuse_ensemble(self, model: Model) -> None:
-        if model.samples > 1:
-            raise ValueError(
-                f"{self.kind} takes one sample: use parallel tempering for an ensemble"
-            )
 
 
 def _check_temperatures(name: str, value: Any) -> tuple[float, ...]:
@@ -81,46 +81,22 @@ def _check_temperatures(name: str, value: Any) -> tuple[float, ...]:
     return tuple(given)
 
 
-class Traffic:
-    """Counts of the moves along a ladder, kept by `LadderRule` in rules.pxi."""
-
-    def __init__(self, walkers: Walkers, levels: int) -> None:
-        self.spread, samples = walkers.spread, len(walkers.spread.samples)
-        self.moves = np.zeros((2, levels - 1), np.int64)
-        self.flow = np.zeros((2, levels), np.int64)
-        self.trips = np.zeros(samples, np.int64)
-        self.heading = np.zeros((walkers.chains, walkers.rungs, samples), np.uint8)
-
-    def arrays(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("moves", "flow", "trips", "heading")}
-
-    def save(self) -> Tree:
-        return {
-            "moves": self.spread.add(self.moves),
-            "flow": self.spread.add(self.flow),
-            "trips": self.spread.collect(self.trips),
-            "heading": self.spread.collect(self.heading),
-        }
-
-    def restore(self, tree: Tree) -> None:
-        if self.spread.samples.start == 0:
-            self.moves[:], self.flow[:] = tree["moves"], tree["flow"]
-        self.trips[:] = self.spread.mine(tree["trips"])
-        self.heading[:] = self.spread.mine(tree["heading"])
+def stored_ladder(tree: Tree, name: str) -> Floats:
+    return stored.array(tree, name, (range(2, MOST_LEVELS + 1),), 1e-300, 1e300)
 
 
 class LadderSampler(Sampler):
     traffic: Traffic
 
-    def __init__(self, plan: Plan, space: Space, world: World) -> None:
-        super().__init__(plan, space, world)
+    def __init__(self, plan: Plan, landscape: Landscape, world: World) -> None:
+        super().__init__(plan, landscape, world)
         method = plan.method
         budget = min(plan.tune_sweeps, max(plan.tune_sweeps // SURVEY_SHARE, 256))
         count = min(SURVEY_LEVELS, budget // (2 * STAGE_BINS))
         sweeps = budget - budget % (count * STAGE_BINS) if count > 1 and self.needs_survey() else 0
         steps = spacing.geometric(method.t_max, method.t_min, max(count, 2))
         self.survey = Cooling(steps, sweeps, len(steps))
-        self.settles_at = sweeps
+        self.layout_from = sweeps
         rest = plan.tune_sweeps - sweeps
         self.rounds = sorted({sweeps + int(rest * end) for end in self.round_ends()} - {sweeps})
 
@@ -140,7 +116,7 @@ class LadderSampler(Sampler):
         """End a round."""
 
     @abstractmethod
-    def ladder_rule(self) -> Any: ...
+    def ladder_rule(self) -> Rule: ...
 
     @property
     def surveying(self) -> bool:
@@ -149,9 +125,9 @@ class LadderSampler(Sampler):
     def build(self, saved: Tree | None) -> None:
         method = self.plan.method
         if self.surveying:
-            request = replace(self.request(), rungs=1, paired=False)
-            self.walkers = self.space.walkers(request, self.world)
-            self.records = self.survey.records(self.walkers, 1)
+            request = replace(self.request(), rungs=1, paired=False, cluster_moves=False)
+            self.make_walkers(request)
+            self.begin_records(self.survey.temperatures, self.survey.stage, every=1)
         elif saved:
             self.begin(self.saved_ladder(saved), None)
         else:
@@ -159,11 +135,11 @@ class LadderSampler(Sampler):
             self.begin(np.array(method.temperatures or self.pinned(guess)), None)
 
     def saved_ladder(self, saved: Tree) -> Floats:
-        return np.array(saved["records"]["temperatures"])
+        return stored_ladder(saved["records"], "temperatures")
 
     def likely_levels(self) -> int:
         method = self.plan.method
-        return self.levels_for(self.space.ladder_length(method.t_min, method.t_max))
+        return self.levels_for(self.landscape.ladder_length(method.t_min, method.t_max))
 
     def levels_for(self, length: float) -> int:
         return self.plan.method.levels_for(length)
@@ -173,20 +149,20 @@ class LadderSampler(Sampler):
         return self.pinned(spacing.equalised(temperatures, lengths, self.levels_for(lengths.sum())))
 
     def pinned(self, ladder: Floats) -> Floats:
-        pin = self.space.scales.pinned
+        pin = self.landscape.scales.pinned
         if pin and ladder[0] < pin < ladder[-1] and len(ladder) > 2:
             ladder[1 + np.argmin(np.abs(ladder[1:-1] - pin))] = pin
         return ladder
 
     def renew(self, temperatures: Floats) -> None:
         """Forget what was counted so far."""
-        self.records = Records(self.walkers, temperatures, self.plan.measure_every, self.sweep)
+        self.begin_records(temperatures)
         self.traffic = Traffic(self.walkers, len(temperatures))
 
-    def parts(self) -> dict[str, Any]:
-        return super().parts() | ({} if self.surveying else {"traffic": self.traffic})
+    def stateful(self) -> dict[str, Stateful]:
+        return super().stateful() | ({} if self.surveying else {"traffic": self.traffic})
 
-    def rule(self, stop: int) -> Any:
+    def rule(self, stop: int) -> Rule:
         return self.survey.rule(self.sweep, stop) if self.surveying else self.ladder_rule()
 
     def next_event(self) -> int:
@@ -197,7 +173,7 @@ class LadderSampler(Sampler):
         """Quenches grow rarer as the run grows, and take a few per cent of its time at most."""
         model, last = self.plan.model, self.minima.sweeps[-1] if self.minima.sweeps else 0
         gap = max(250, last // 128) if model.samples == 1 else max(2000, last // 8)
-        return last + gap if model.quenches else NEVER
+        return last + gap if model.traits.cheap_quenches else NEVER
 
     def on_event(self) -> None:
         if self.sweep == self.survey.sweeps:
@@ -214,6 +190,6 @@ class LadderSampler(Sampler):
         grid = self.records.temperatures
         energies = np.sort(self.records.mean_energies(skip=1))  # noise aside, they rise with T
         lengths = np.sqrt(np.diff(energies) * -np.diff(1 / grid))
-        # Where the survey's one valley was frozen, others may not be.
-        lengths = np.maximum(lengths, 0.3 * np.diff(compiled.logs(grid)))
+        # The survey saw one valley, and its energy may have frozen. So no gap's length is zero.
+        lengths = np.maximum(lengths, 0.3 * np.diff(numerics.logs(grid)))
         return self.spaced(grid, lengths)

@@ -1,15 +1,14 @@
 """Sampling at one temperature (Metropolis et al., 1953; Hastings, 1970)."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from pytemper import checks
-from pytemper.kernels import compiled
-from pytemper.methods.base import NEVER, Method, Plan, Sampler
-from pytemper.methods.records import Records
-from pytemper.models.base import Scales, Space
+from pytemper.core.method import Method, Plan
+from pytemper.core.model import Landscape, Scales
+from pytemper.core.sampler import NEVER, Sampler
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
 
@@ -25,28 +24,28 @@ class Metropolis(Method):
     def __post_init__(self) -> None:
         checks.settle(self, temperature=checks.positive)
 
-    def ranged(self, scales: Scales) -> Self:
+    @property
+    def title(self) -> str:
+        return "Metropolis"
+
+    def with_temperatures(self, scales: Scales) -> Self:
         return replace(self, temperature=self.temperature or scales.plain)
 
     def tune_sweeps(self, sweeps: int) -> int:
-        """Sums are taken about the first energy measured, which must not be a wild start's."""
+        """A short burn-in: sums are centred on the first energy measured, which must be typical."""
         return min(sweeps // 16, 1000)
 
-    def sampler(self, plan: Plan, space: Space, world: World) -> Sampler:
-        return _Sampler(plan, space, world)
+    def sampler(self, plan: Plan, landscape: Landscape, world: World) -> Sampler:
+        return _Sampler(plan, landscape, world)
 
 
 class _Sampler(Sampler):
     def build(self, saved: Tree | None) -> None:
-        self.walkers = self.space.walkers(self.request(), self.world)
+        self.make_walkers(self.request())
         self.on_event()
-
-    def rule(self, stop: int) -> Any:
-        return compiled.Rule(1 / self.records.temperatures)
 
     def next_event(self) -> int:
         return self.plan.tune_sweeps if self.sweep < self.plan.tune_sweeps else NEVER
 
     def on_event(self) -> None:
-        temperatures = np.array([self.plan.method.temperature])
-        self.records = Records(self.walkers, temperatures, self.plan.measure_every, self.sweep)
+        self.begin_records(np.array([self.plan.method.temperature]))

@@ -2,18 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from pytemper import checks
-from pytemper.kernels import compiled
+from pytemper.core.arrays import Floats
+from pytemper.core.method import Plan
+from pytemper.core.model import Capability, Landscape, Model
+from pytemper.core.records import Records
+from pytemper.core.sampler import Sampler
+from pytemper.core.walkers import Request
+from pytemper.kernels import numerics, rules
+from pytemper.kernels.core import Rule
 from pytemper.methods import spacing
-from pytemper.methods.base import Plan, Sampler
 from pytemper.methods.ladder import LadderMethod, LadderSampler
-from pytemper.methods.records import Records
-from pytemper.methods.spacing import Floats
-from pytemper.models.base import Model, Request, Space
 from pytemper.parallel.world import World
 
 MOST_REPLICAS = 1024
@@ -43,22 +46,25 @@ class ParallelTempering(LadderMethod):
         if self.cluster_moves and self.replicas == 1:
             raise ValueError("cluster_moves needs at least 2 replicas")
 
-    def settled(self, model: Model) -> Self:
-        replicas = self.replicas or (2 if model.disordered or self.cluster_moves else 1)
-        pays = replicas > 1 and model.suits_cluster_moves
+    @property
+    def needs(self) -> set[Capability]:
+        return {Capability.EXCHANGE, *([Capability.CLUSTER_MOVES] if self.cluster_moves else [])}
+
+    def with_defaults(self, model: Model) -> Self:
+        traits = model.traits
+        replicas = self.replicas or (2 if traits.disordered or self.cluster_moves else 1)
+        pays = replicas > 1 and traits.cluster_moves_pay
         moves = pays if self.cluster_moves is None else self.cluster_moves
-        if moves and not model.has_cluster_moves:
-            raise ValueError(f"a {model.kind} has no cluster_moves")
-        every = self.swap_every or model.swap_every
+        every = self.swap_every or traits.swap_every
         return replace(self, replicas=replicas, swap_every=every, cluster_moves=moves)
 
     def width(self, levels: int) -> int:
         return (self.levels or levels) * (self.replicas or 1)
 
-    def chains(self, given: int | None, lanes: int = 1) -> int:
-        if given not in (None, self.replicas):
+    def replica_count(self, chains: int | None, lanes: int = 1) -> int:
+        if chains not in (None, self.replicas):
             raise ValueError("parallel tempering's chains are its replicas: set replicas instead")
-        return super().chains(self.replicas)
+        return self.replicas or 1
 
     def tune_sweeps(self, sweeps: int) -> int:
         return 0 if self.temperatures else sweeps // 8
@@ -66,19 +72,20 @@ class ParallelTempering(LadderMethod):
     def measure_every(self, model: Model, sweeps: int) -> int:
         """A multiple of `swap_every`, whose energies it shares, unless that is too rare."""
         swaps = self.swap_every or 1
-        every = -(-model.measure_every // swaps) * swaps
-        return every if every <= 100 else model.measure_every
+        every = -(-model.traits.measure_every // swaps) * swaps
+        return every if every <= 100 else model.traits.measure_every
 
-    def sampler(self, plan: Plan, space: Space, world: World) -> Sampler:
-        return _Sampler(plan, space, world)
+    def sampler(self, plan: Plan, landscape: Landscape, world: World) -> Sampler:
+        return _Sampler(plan, landscape, world)
 
 
 class _Sampler(LadderSampler):
     def request(self) -> Request:
-        return replace(super().request(), rungs=self.likely_levels())
+        clusters = self.plan.method.cluster_moves
+        return replace(super().request(), rungs=self.likely_levels(), cluster_moves=clusters)
 
     def levels_for(self, length: float) -> int:
-        scales, method = self.space.scales, self.plan.method
+        scales, method = self.landscape.scales, self.plan.method
         return method.levels or min(method.levels_for(length / scales.stretch), scales.most_rungs)
 
     def needs_survey(self) -> bool:
@@ -89,10 +96,10 @@ class _Sampler(LadderSampler):
 
     def begin(self, temperatures: Floats, survey: Records | None) -> None:
         request = replace(self.request(), rungs=len(temperatures))
-        self.walkers = self.space.walkers(request, self.world)
+        self.make_walkers(request)
         self.renew(temperatures)
         if survey is not None:
-            self.walkers.refresh()
+            self.walkers.energies()
 
     def tune(self) -> None:
         """Space the levels for equal rejection."""
@@ -101,17 +108,17 @@ class _Sampler(LadderSampler):
             return
         rejection = (tried - accepted) / (tried + 1)
         # Close to the inverse error function, which makes a rejection rate a length.
-        lengths = np.sqrt(-compiled.logs(1 - rejection * rejection) + 1e-12)
+        lengths = np.sqrt(-numerics.logs(1 - rejection * rejection) + 1e-12)
         ladder = self.records.temperatures
         self.renew(self.pinned(spacing.equalised(ladder, lengths, len(ladder))))
 
-    def ladder_rule(self) -> Any:
+    def ladder_rule(self) -> Rule:
         method = self.plan.method
         betas = 1 / self.records.temperatures
-        return compiled.Swaps(
+        return rules.Swaps(
             betas,
             method.swap_every,
-            method.cluster_moves,
+            self.cluster_move,
             self.plan.model.samples == 1,
             **self.traffic.arrays(),
         )

@@ -1,26 +1,24 @@
 """Thermal cycling with partial transcription (Moebius et al., 1997 and 1999)."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from dataclasses import dataclass, field
+from typing import ClassVar, Self
 
 import numpy as np
 
+from pytemper.core.arrays import Floats
+from pytemper.core.method import Plan
+from pytemper.core.model import Capability, Landscape, Model, Scales
+from pytemper.core.sampler import Sampler
+from pytemper.core.search import BEST, CHILD
 from pytemper.methods import spacing
-from pytemper.methods.annealing import Cooling
-from pytemper.methods.base import Plan, RangeMethod, Sampler
-from pytemper.methods.records import Records
-from pytemper.methods.spacing import Floats
-from pytemper.models.base import Model, Request, Scales, Space
+from pytemper.methods.cycles import STEPS, Cycle, CycleSampler, SearchMethod
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
 
-BEST, CHILD = 0, 1
-STEPS = 32
-
 
 @dataclass(frozen=True)
-class Reheating(RangeMethod):
+class Reheating(SearchMethod):
     """Reheat the best state to about `t_max`, cool it to `t_min`, and merge the result into it.
 
     As the run grows, coolings lengthen, and each new state is polished by cycles of its own
@@ -28,92 +26,76 @@ class Reheating(RangeMethod):
     """
 
     kind: ClassVar[str] = "reheating"
-    searches: ClassVar[bool] = True
 
-    def settled(self, model: Model) -> Self:
-        if model.lanes > 1:
-            raise ValueError(f"reheating takes one walker: use evolution for a {model.kind}")
-        if model.samples > 1:
-            raise ValueError("reheating takes one sample: use parallel tempering for an ensemble")
-        return self
+    @property
+    def title(self) -> str:
+        return "reheating with merges"
 
-    def ranged(self, scales: Scales) -> Self:
+    @property
+    def needs(self) -> set[Capability]:
+        return {Capability.MERGE}
+
+    @property
+    def scale_free(self) -> bool:
+        return self.t_min is None and self.t_max is None
+
+    def with_temperatures(self, scales: Scales) -> Self:
         return self.within(1.5 * scales.frozen, scales.reheat)
 
-    def chains(self, given: int | None, lanes: int = 1) -> int:
-        if given not in (None, 1):
+    def replica_count(self, chains: int | None, lanes: int = 1) -> int:
+        if chains not in (None, 1):
             raise ValueError("reheating runs one chain")
         return 1
 
     def measure_every(self, model: Model, sweeps: int) -> int:
         return 16
 
-    def sampler(self, plan: Plan, space: Space, world: World) -> Sampler:
-        return _Sampler(plan, space, world)
+    def sampler(self, plan: Plan, landscape: Landscape, world: World) -> Sampler:
+        return _Sampler(plan, landscape, world)
 
 
 @dataclass
-class Cycle:
-    number: int = 0
-    start: int = 0
-    shelf: int = BEST  # where its result goes
+class _Cycle(Cycle):
+    place: int = field(default=BEST, metadata={"most": CHILD})  # where its result goes
     polishes: int = 0  # cycles left until the child is merged into the best state
 
-    @property
-    def sweeps(self) -> int:
-        return max(STEPS, math.isqrt(self.start) // 3)
 
-    def save(self) -> Tree:
-        return dict(vars(self))
-
-    def restore(self, tree: Tree) -> None:
-        vars(self).update(tree)
-
-
-class _Sampler(Sampler):
-    def request(self) -> Request:
-        return replace(super().request(), merging=True)
+class _Sampler(CycleSampler):
+    cycle: _Cycle
 
     def build(self, saved: Tree | None) -> None:
-        plan = self.plan
-        self.walkers = self.space.walkers(self.request(), self.world)
-        self.records = Records(self.walkers, np.ones(1), plan.measure_every, stage=1)
-        self.cycle = Cycle()
-        t_min, t_max = plan.method.t_min, plan.method.t_max
-        shares = self.space.scales.reheats
-        self.steps = [spacing.cooling(share * t_max, t_min, STEPS) for share in shares]
-        self._ladder = spacing.geometric(t_min, t_max, STEPS)
+        super().build(saved)
+        self.cycle = _Cycle()
+        self._ladder = spacing.geometric(self.plan.method.t_min, self.plan.method.t_max, STEPS)
+        self._reheats = self.landscape.scales.reheats
         if saved is None:
-            self.walkers.shelve(BEST)
+            self.search.keep(BEST)
 
     @property
     def ladder(self) -> Floats:
         return self._ladder
 
-    def parts(self) -> dict[str, Any]:
-        return {"walkers": self.walkers, "trace": self.trace, "cycle": self.cycle}
+    @property
+    def cycle_sweeps(self) -> int:
+        return max(STEPS, math.isqrt(self.cycle.start) // 3)
 
-    def rule(self, stop: int) -> Any:
-        cycle = self.cycle
-        steps = self.steps[cycle.number % len(self.steps)]
-        return Cooling(steps, cycle.sweeps, 1, cycle.start).rule(self.sweep, stop)
+    @property
+    def reheat(self) -> float:
+        return self._reheats[self.cycle.number % len(self._reheats)]
 
-    def next_event(self) -> int:
-        return self.cycle.start + self.cycle.sweeps
-
-    def _settle(self) -> None:
-        self.walkers.settle(self.sweep)
+    def _descend(self) -> None:
+        self.search.descend(self.sweep)
         self.minima.add(self.sweep, np.array(self.walkers.energy[:1, 0]))
 
     def on_event(self) -> None:
-        walkers, cycle = self.walkers, self.cycle
-        self._settle()
-        polishes = cycle.polishes - 1 if cycle.shelf == CHILD else math.isqrt(cycle.number) // 4
-        if cycle.shelf == CHILD:
-            walkers.merge(CHILD)
+        search, cycle = self.search, self.cycle
+        self._descend()
+        polishes = cycle.polishes - 1 if cycle.place == CHILD else math.isqrt(cycle.number) // 4
+        if cycle.place == CHILD:
+            search.merge(CHILD)
         elif polishes:
-            walkers.shelve(CHILD)
+            search.keep(CHILD)
         if not polishes:
-            walkers.merge(BEST)
-        self._settle()
-        self.cycle = Cycle(cycle.number + 1, self.sweep, CHILD if polishes else BEST, polishes)
+            search.merge(BEST)
+        self._descend()
+        self.cycle = _Cycle(cycle.number + 1, self.sweep, CHILD if polishes else BEST, polishes)

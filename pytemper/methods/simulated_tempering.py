@@ -2,25 +2,28 @@
 
 from dataclasses import KW_ONLY, dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import ClassVar
 
 import numpy as np
 
 from pytemper import checks
-from pytemper.kernels import compiled
-from pytemper.methods import spacing
-from pytemper.methods.base import Plan, Sampler
+from pytemper.core.arrays import Floats
+from pytemper.core.method import Plan
+from pytemper.core.model import Capability, Landscape, Model
+from pytemper.core.records import Records
+from pytemper.core.sampler import Sampler
+from pytemper.core.stored import Stateful
+from pytemper.core.walkers import Request
+from pytemper.kernels import rules
+from pytemper.kernels.core import Rule
 from pytemper.methods.ladder import LadderMethod, LadderSampler
-from pytemper.methods.records import Records, free_energy_steps
-from pytemper.methods.spacing import Floats
-from pytemper.models.base import Model, Request, Space, Walkers
+from pytemper.methods.weights import Weights, integrated
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
 
 ROUNDS = 64
-RESPACE_ROUND = 6
-FORGETTING = slice(12, 49, 6)  # rounds that start afresh if a level is still starved
-FARTHEST = 3.0  # that a guessed step of the weights may be from a measured one
+RESPACE_ROUND = 6  # after which the levels are spaced again
+FORGETTING = slice(12, 49, 6)  # rounds that start afresh if some level is still seldom visited
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,7 @@ class SimulatedTempering(LadderMethod):
 
     kind: ClassVar[str] = "simulated-tempering"
     step: ClassVar[float] = 1.2
+    takes_ensembles: ClassVar[bool] = False
 
     _: KW_ONLY
     move_every: int = 1
@@ -45,14 +49,12 @@ class SimulatedTempering(LadderMethod):
         checks.settle(self, move_every=checks.whole, reversible=checks.flag)
         checks.settle(self, quick_draws=partial(checks.whole, high=2**24))
 
-    def settled(self, model: Model) -> Self:
-        self.refuse_ensemble(model)
-        if self.quick_draws and model.kind != "density":
-            raise ValueError("quick_draws applies only to a density")
-        return self
+    @property
+    def needs(self) -> set[Capability]:
+        return {Capability.GUESS_LOG_Z} if self.quick_draws else set()
 
     def tune_sweeps(self, sweeps: int) -> int:
-        """The weights' errors and the noise in the occupancy both come from counting trips."""
+        """Nearly half: learning the weights takes as many round trips as measuring with them."""
         return sweeps * 9 // 20
 
     def measure_every(self, model: Model, sweeps: int) -> int:
@@ -62,71 +64,8 @@ class SimulatedTempering(LadderMethod):
         """The wanted share of time at each level, up to a factor."""
         return np.zeros(levels)
 
-    def sampler(self, plan: Plan, space: Space, world: World) -> Sampler:
-        return _Sampler(plan, space, world)
-
-
-class Weights:
-    """The log weights of the levels, and each chain's place and direction on them.
-
-    The weight that evens out occupancy is beta F. Its step over each gap is estimated from the
-    records, and pooled with an earlier guess.
-    """
-
-    def __init__(self, walkers: Walkers, wanted: Floats) -> None:
-        self.walkers, self.wanted = walkers, wanted
-        self.values = wanted.copy()
-        self.guessed = np.zeros(len(wanted) - 1)  # the steps
-        self.push = np.zeros(len(wanted))
-        self.trust = np.zeros(1)  # the guess counts as this many measurements a level
-        self.direction = np.ones(walkers.chains, np.int8)
-
-    def guess(self, steps: Floats, trust: float) -> None:
-        self.guessed, self.trust[0] = steps, trust
-        self._integrate(steps)
-
-    def _integrate(self, steps: Floats) -> None:
-        self.values = self.wanted + np.concatenate([[0], np.cumsum(steps)])
-
-    def steps(self, records: Records) -> Floats:
-        visits, bridges = records.counts.sum(0), map(records.means, ("to_colder", "to_hotter"))
-        bridged = free_energy_steps(1 / records.temperatures[:, None], records.origins, *bridges)
-        seen = np.minimum(visits[:-1], visits[1:])
-        share = seen / (seen + self.trust + 1e-9)
-        # A guess far from what one side of a gap has seen would keep the walker on that side.
-        energies, widths = records.mean_energies(), np.diff(1 / records.temperatures)
-        one_sided = widths * np.where(visits[:-1] > visits[1:], energies[:-1], energies[1:])
-        measured = np.where(seen > 0, bridged[:, 0], one_sided)
-        guessed = np.fmin(np.fmax(self.guessed, measured - FARTHEST), measured + FARTHEST)
-        return guessed + share * np.nan_to_num(bridged[:, 0] - guessed)
-
-    def update(self, records: Records, exploring: bool) -> None:
-        """If `exploring`, also favour the levels that have been seen less than is wanted."""
-        self._integrate(self.steps(records))
-        if exploring:
-            visits = records.counts.sum(0) / compiled.exps(self.wanted)
-            # A level that stays starved is pushed ever harder, until it has enough data to go by.
-            self.push = np.where(visits < visits.mean() / 20, 1.15 * self.push + 0.5, 0)
-            self.values += self.push - compiled.logs(visits + visits.mean() / 100 + 1)
-
-    def save(self) -> Tree:
-        return {name: np.array(values) for name, values in self._arrays().items()}
-
-    def restore(self, tree: Tree) -> None:
-        for name, values in self._arrays().items():
-            values[:] = tree[name]
-
-    def _arrays(self) -> dict[str, Any]:
-        names = ("values", "guessed", "push", "trust", "direction")
-        return {"level": np.asarray(self.walkers.level), **{n: getattr(self, n) for n in names}}
-
-
-def _integrated(ladder: Floats, betas: Floats, energies: Floats) -> Floats:
-    """The steps of beta F along a ladder, from the mean energies at some falling betas."""
-    knots = np.union1d(-1 / ladder, -betas)
-    values = spacing.interpolate(knots, -betas, energies)
-    integral = np.concatenate([[0], np.cumsum(np.diff(knots) * (values[:-1] + values[1:]) / 2)])
-    return -np.diff(integral[np.searchsorted(knots, -1 / ladder)])
+    def sampler(self, plan: Plan, landscape: Landscape, world: World) -> Sampler:
+        return _Sampler(plan, landscape, world)
 
 
 class _Sampler(LadderSampler):
@@ -143,7 +82,7 @@ class _Sampler(LadderSampler):
 
     def renew_weights(self, temperatures: Floats) -> None:
         self.renew(temperatures)
-        self.weights = Weights(self.walkers, self.plan.method.log_occupancy(len(temperatures)))
+        self.weights = Weights(self.slots, self.plan.method.log_occupancy(len(temperatures)))
 
     def build(self, saved: Tree | None) -> None:
         super().build(saved)
@@ -152,18 +91,18 @@ class _Sampler(LadderSampler):
 
     def begin(self, temperatures: Floats, survey: Records | None) -> None:
         if survey is None:
-            self.walkers = self.space.walkers(self.request(), self.world)
+            self.make_walkers(self.request())
         self.renew_weights(temperatures)
         if survey is not None:
             # Its walker lagged behind equilibrium, so its measurements count for less.
             trust = survey.counts.sum() / len(temperatures) / self.plan.measure_every / 4
-            steps = _integrated(temperatures, 1 / survey.temperatures, survey.mean_energies(1))
+            steps = integrated(temperatures, 1 / survey.temperatures, survey.mean_energies(1))
             self.weights.guess(steps, trust)
             self._guess_quickly()
 
     def _guess_quickly(self) -> None:
         if draws := self.plan.method.quick_draws:
-            self.weights.guess(-np.diff(self.space.guess_log_z(self.ladder, draws)), 1)
+            self.weights.guess(-np.diff(self.landscape.guess_log_z(self.ladder, draws)), 1)
 
     def tune(self) -> None:
         last = self.sweep == self.plan.tune_sweeps
@@ -183,32 +122,31 @@ class _Sampler(LadderSampler):
             self.weights.update(self.records, exploring=not last)
 
     def _respace(self) -> None:
-        """Space the levels again, now by the energy's variance, which no sharp peak escapes."""
+        """Space the levels again, now by the energy's variance, which shows any sharp peak."""
         old, mean = self.records, self.records.means("x")[:, 0]
         betas, spread = 1 / self.ladder, np.sqrt(np.maximum(old.means("x2")[:, 0] - mean * mean, 0))
         ladder = self.spaced(self.ladder, (spread[:-1] + spread[1:]) / 2 * -np.diff(betas))
-        level = np.asarray(self.walkers.level)
+        level = np.asarray(self.slots.level)
         level[:] = np.abs(ladder - old.temperatures[level][..., None]).argmin(-1)
         energies = self.weights.steps(old) / np.diff(betas)
         self.renew_weights(ladder)
-        steps = _integrated(ladder, (betas[:-1] + betas[1:]) / 2, energies)
+        steps = integrated(ladder, (betas[:-1] + betas[1:]) / 2, energies)
         self.weights.guess(steps, old.counts.sum() / len(ladder))
 
-    def parts(self) -> dict[str, Any]:
-        return super().parts() | ({} if self.surveying else {"weights": self.weights})
+    def stateful(self) -> dict[str, Stateful]:
+        return super().stateful() | ({} if self.surveying else {"weights": self.weights})
 
-    def ladder_rule(self) -> Any:
+    def ladder_rule(self) -> Rule:
         method, weights = self.plan.method, self.weights
-        self._walk = compiled.LevelWalk(
-            *(1 / self.records.temperatures, method.move_every, weights.values),
-            *(weights.direction, method.reversible),
-            **self.traffic.arrays(),
+        betas, walk = 1 / self.records.temperatures, (weights.values, weights.direction)
+        self._walk = rules.LevelWalk(
+            betas, method.move_every, *walk, method.reversible, **self.traffic.arrays()
         )
         self._walk.pause_from = self.next_quench()
         return self._walk
 
     def on_event(self) -> None:
         surveyed = self.sweep == self.survey.sweeps
-        if self.plan.model.quenches and (surveyed or self._walk.paused):
+        if self.plan.model.traits.cheap_quenches and (surveyed or self._walk.paused):
             self.quench()
         super().on_event()

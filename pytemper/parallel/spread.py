@@ -9,6 +9,11 @@ from numpy.typing import NDArray
 from pytemper.parallel.world import World
 
 
+def portion(total: int, parts: int, part: int) -> range:
+    """One of `parts` nearly equal, consecutive shares of range(total)."""
+    return range(total * part // parts, total * (part + 1) // parts)
+
+
 @dataclass(frozen=True)
 class Spread:
     """Each rank of `world` has its own consecutive `samples`, out of `total`.

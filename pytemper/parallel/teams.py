@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytemper.parallel.launch import mpi
-from pytemper.parallel.torus import Torus, choose_grid, portion
+from pytemper.parallel.spread import portion
+from pytemper.parallel.torus import Torus, choose_grid
 from pytemper.parallel.world import World
 
 
@@ -24,11 +25,11 @@ class Layout:
 
     @classmethod
     def choose(
-        cls, chains: int, rungs: int, shape: Sequence[int], cells: Sequence[int], ranks: int
+        cls, replicas: int, rungs: int, shape: Sequence[int], cells: Sequence[int], ranks: int
     ) -> "Layout":
-        """A team for each temperature, or for each chain, as far as the ranks go."""
-        teams = min(ranks, rungs if rungs > 1 else chains)
-        return cls(chains * rungs, teams, choose_grid(shape, cells, ranks // teams))
+        """A team for each temperature, or for each replica, as far as the ranks go."""
+        teams = min(ranks, rungs if rungs > 1 else replicas)
+        return cls(replicas * rungs, teams, choose_grid(shape, cells, ranks // teams))
 
     @property
     def team_size(self) -> int:

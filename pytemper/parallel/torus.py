@@ -9,18 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pytemper.parallel.board import board_of
 from pytemper.parallel.launch import mpi
+from pytemper.parallel.mailbox import mailbox_of
+from pytemper.parallel.spread import portion
 from pytemper.parallel.world import World
 
 Words = NDArray[np.uint32]
 # Under this many sites a block's sweep is far shorter than its messages.
 SMALLEST_BLOCK = 2048
-
-
-def portion(total: int, parts: int, part: int) -> range:
-    """One of `parts` nearly equal, consecutive shares of range(total)."""
-    return range(total * part // parts, total * (part + 1) // parts)
 
 
 def _factorings(ranks: int, limits: Sequence[int]) -> Iterator[tuple[int, ...]]:
@@ -88,21 +84,23 @@ class Torus:
                     self.faces.append(Face(axis, step, rank))
 
     def post(self, outbox: Words, inbox: Words, slots: dict[Face, slice]) -> dict[str, Any]:
-        """How `Ghosts` trades each face's slot of `outbox` for its neighbour's, in `inbox`."""
+        """How `HaloExchange` trades each face's slot of `outbox` for its neighbour's."""
         if not slots:
             return {}
         ranks: list[Any] = [face.rank for face in slots]
-        board = board_of(self.world, outbox.nbytes, ranks)
-        if board is None:
-            return {"post": self._postman(outbox, inbox, slots)}
+        mailbox = mailbox_of(self.world, outbox.nbytes, ranks)
+        if mailbox is None:
+            return {"post": self._messages(outbox, inbox, slots)}
         starts = self.world.gather({(f.axis, f.step): slot.start for f, slot in slots.items()})
         routes = [
             (rank, starts[rank][face.axis, -face.step], slot.start, slot.stop - slot.start)
             for rank, (face, slot) in zip(ranks, slots.items(), strict=True)
         ]
-        return {"board": board, "routes": np.array(routes)}
+        return {"mailbox": mailbox, "routes": np.array(routes)}
 
-    def _postman(self, outbox: Words, inbox: Words, slots: dict[Face, slice]) -> Callable[[], None]:
+    def _messages(
+        self, outbox: Words, inbox: Words, slots: dict[Face, slice]
+    ) -> Callable[[], None]:
         comm, requests = self.world.comm, []
         for face, slot in slots.items():
             tag = 4 * face.axis + 1

@@ -4,18 +4,34 @@ import json
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pytemper import checks
+from pytemper.analysis import equilibration
 from pytemper.analysis.equilibration import Doubt
-from pytemper.analysis.errors import Floats
-from pytemper.analysis.measurements import Estimate, Measurements
-from pytemper.analysis.observables import System
-from pytemper.methods import METHODS
+from pytemper.analysis.measurements import Estimate, Measurements, StoredBins
+from pytemper.analysis.thermodynamics import System
+from pytemper.core.arrays import Floats
+from pytemper.core.description import REVISION
+from pytemper.core.options import Registry
+from pytemper.results import recorded
+from pytemper.storage.migration import migrated
 from pytemper.storage.tree import Tree
+
+RESULTS: Registry["Result"] = Registry()
+MOST_BINS_READ = 2**21  # numbers; an ensemble with more is analysed bin by bin
+
+
+def result_of(tree: Tree) -> "Result":
+    """The result of a stored run."""
+    tree = migrated(tree)
+    kind = json.loads(tree["about"])["result"]
+    if kind not in RESULTS:
+        raise ValueError(f"this run needs the result class {kind!r}: import its module first")
+    return RESULTS[kind](tree)
 
 
 def _plain(value: Any) -> Any:
@@ -32,13 +48,20 @@ def _plain(value: Any) -> Any:
 class Result:
     """One run, finished or not. Where a method takes `sample`, it picks one of an ensemble."""
 
+    kind: ClassVar[str]
     # Only a density has these.
     draws: Any = None
     log_z: Any = None
     log_z_error: Any = None
 
+    def __init_subclass__(cls) -> None:
+        RESULTS.enrol(cls)
+
     def __init__(self, tree: Tree) -> None:
-        self._tree = tree
+        self._tree, self._about = tree, json.loads(tree["about"])
+        self.revision: int = tree["revision"]  # of the algorithms that last worked on it
+        # What it reported then, if they were not today's.
+        self._recorded: Tree = tree.get("results", {}) if self.revision != REVISION else {}
         self.job: dict[str, Any] = json.loads(tree["job"])
         self.started = "sweep" in tree
         # Stopped in its first search for modes, it has a best state and nothing else.
@@ -49,24 +72,28 @@ class Result:
         self.samples: int = self.job["model"].get("samples", 1)
         self.members: dict[str, Result] = {}  # the runs that it pools, by file
         self.left_out: list[str] = []  # those of them that have measured too little
-        self._method = METHODS[self.job["method"]["kind"]]
-        self.is_search: bool = self._method.searches
+        self.is_search: bool = self._about["searches"]
         self.tuning: bool = self.sweeps < self.job["tune_sweeps"] and not self.is_search
         # Of independent chains, the first stands for all where they cannot be pooled.
         self._lead: Tree = tree["chains"]["0"] if "chains" in tree else tree
 
     def __repr__(self) -> str:
         state = "finished" if self.finished else "unfinished"
-        return f"<Result of {self._method.kind}, {self.sweeps:,} sweeps, {state}>"
+        return f"<Result of {self.job['method']['kind']}, {self.sweeps:,} sweeps, {state}>"
 
     def _part(self, name: str) -> Tree:
         if not self.started:
             raise ValueError("this run has no checkpoint yet")
         return self._lead[name]
 
+    def _unrecorded(self) -> Tree:
+        """Its tree, for a result that will hold more than this run."""
+        return {name: part for name, part in self._tree.items() if name != "results"}
+
     def _model_options(self) -> dict[str, Any]:
+        inputs = self._tree.get("inputs", {})
         return {
-            name: np.asarray(self._tree["inputs"][name]) if isinstance(value, dict) else value
+            name: np.asarray(inputs[value["array"]]) if isinstance(value, dict) else value
             for name, value in self.job["model"].items()
             if name != "kind"
         }
@@ -79,7 +106,7 @@ class Result:
 
     @property
     def system(self) -> System:
-        return System(1, 1)
+        return System()
 
     @property
     def best_energy(self) -> Any:
@@ -99,13 +126,35 @@ class Result:
     def final_states(self) -> NDArray[Any]:
         raise NotImplementedError
 
-    @property
+    @cached_property
     def evaluations(self) -> int:
         """Of the user's function."""
         return 0
 
     def _doubts(self) -> Iterator[Doubt]:
+        """The outcome of each of its checks of equilibrium."""
         raise NotImplementedError
+
+    def _pooled(self, runs: list[Any]) -> "Result":
+        """One result for runs like this one, which differ only in their seeds."""
+        raise NotImplementedError
+
+    @property
+    def _model_seed(self) -> int:
+        """The seed of the model's disorder, if it has any."""
+        return 0
+
+    def _same_function(self, other: Any) -> bool:
+        """Whether a run of the same job also called the same code of the user's."""
+        return True
+
+    def _crossing_signs(self) -> dict[str, int]:
+        """The observables whose curves for two sizes cross: +1 if the larger is above when cold."""
+        return {}
+
+    def _sizeless_model(self) -> dict[str, Any]:
+        """What the models of a study of several sizes have in common."""
+        return self.job["model"]
 
     # Minima and the trace
 
@@ -146,10 +195,15 @@ class Result:
     def measurements(self) -> Measurements:
         """All bins since tuning ended, burn-in included."""
         records, used = self._part("records"), 0 if self.tuning else None
+        sums = records["sums"]
+        if sums.shape[-1] > 1 and math.prod(sums.shape) > MOST_BINS_READ:
+            sums = StoredBins(sums, range(sums.shape[0])[:used], self._order)
+        else:
+            sums = np.asarray(sums)[:used].take(self._order, 1)
         return Measurements(
             names=records["names"].split(),
             temperatures=self.temperatures,
-            sums=np.asarray(records["sums"])[:used].take(self._order, 1),
+            sums=sums,
             counts=np.asarray(records["counts"])[:used, self._order],
             origins=np.asarray(records["origins"])[self._order],
             system=self.system,
@@ -164,8 +218,14 @@ class Result:
 
     @cached_property
     def estimates(self) -> dict[str, Estimate]:
+        return recorded.estimates_in(self._recorded_observables(), self._estimates())
+
+    def _recorded_observables(self) -> Tree:
+        return self._recorded.get("observables", {})
+
+    def _estimates(self) -> dict[str, Estimate]:
         estimates = self._counted().estimates() if "records" in self._lead else {}
-        if self.is_search or not self._method.bridges:
+        if self.is_search or not self._about["bridges"]:
             estimates.pop("free_energy", None)
         return estimates
 
@@ -200,7 +260,7 @@ class Result:
         """The mean and error of "energy" or "specific_heat" at temperatures between levels."""
         name = checks.choice("observable to reweight", name, ("energy", "specific_heat"))
         at = checks.array("temperatures", temperatures)
-        if "traffic" not in self._lead or not self._method.bridges:
+        if "traffic" not in self._lead or not self._about["bridges"]:
             raise ValueError("reweighting needs a run on a ladder of temperatures")
         low, high = self.temperatures[[0, -1]]
         if not ((low <= at) & (at <= high)).all():
@@ -252,8 +312,10 @@ class Result:
         if self.is_search or not self.started:
             return []
         if self.tuning:
-            return [Doubt("measurements", "the run is still tuning", self.temperatures > 0)]
-        return [doubt for doubt in self._doubts() if doubt.levels.any()]
+            levels = len(self.temperatures)
+            return [equilibration.everywhere("measurements", "the run is still tuning", levels)]
+        today = [doubt for doubt in self._doubts() if doubt.levels.any()]
+        return recorded.doubts_in(self._recorded, today) if self._recorded else today
 
     @property
     def equilibrated(self) -> bool:
@@ -269,7 +331,7 @@ class Result:
     # Tables
 
     def table(self) -> Tree:
-        """The numbers that the file stores under "results"."""
+        """The numbers that both the summary and the file's "results" have."""
         pairs = {name: {"mean": e.mean, "error": e.error} for name, e in self.estimates.items()}
         return {
             "temperatures": self.temperatures,
@@ -278,6 +340,10 @@ class Result:
             "acceptance": self.acceptance,
             "observables": pairs,
         }
+
+    def _stored_table(self) -> Tree:
+        """What the file stores under "results"."""
+        return self.table() | {"doubts": recorded.text_of(self.doubts)}
 
     def summary(self) -> dict[str, Any]:
         """All but the states, as JSON data. Only "machine" depends on ranks or the clock."""
@@ -300,7 +366,8 @@ class Result:
                 file: {"seed": run.seed, "sweeps": run.sweeps, "finished": run.finished}
                 for file, run in self.members.items()
             }
-        return _plain(summary | self._more() | {"job": self.job, "machine": self.machine})
+        about = {"job": self.job, "revision": self.revision, "machine": self.machine}
+        return _plain(summary | self._more() | about)
 
     def _more(self) -> dict[str, Any]:
         return {}

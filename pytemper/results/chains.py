@@ -1,18 +1,56 @@
 """Results of independent chains."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pytemper.analysis import chains, equilibration
 from pytemper.analysis.equilibration import Doubt
-from pytemper.analysis.errors import Floats
 from pytemper.analysis.measurements import Estimate
+from pytemper.core.arrays import Floats
+from pytemper.core.description import FUNCTION
 from pytemper.results.base import Result
 from pytemper.storage.tree import Tree
+
+KEPT_CHAINS = 8
+
+
+class _Chains(Sequence[Result]):
+    """Each chain as a result of its own. Only the first few are kept, so that memory is bounded."""
+
+    def __init__(self, tree: Tree) -> None:
+        self._tree, self._kept = tree, dict[int, Result]()
+
+    def __len__(self) -> int:
+        return len(self._tree.get("chains", {}))
+
+    def __getitem__(self, index: Any) -> Any:
+        if index in self._kept:
+            return self._kept[index]
+        if not 0 <= index < len(self):
+            raise IndexError(index)
+        heading = {name: self._tree[name] for name in ("job", "about", "revision")}
+        chain = Result(self._tree["chains"][str(index)] | heading)
+        if index < KEPT_CHAINS:
+            self._kept[index] = chain
+        return chain
+
+
+class _Digest(NamedTuple):
+    """The little that is pooled of a chain."""
+
+    temperatures: Floats
+    values: dict[str, Floats]  # [(mean, error), level]
+    round_trips: int
+
+    @classmethod
+    def of(cls, chain: Result) -> "_Digest":
+        values = {name: np.array([e.mean, e.error]) for name, e in chain.estimates.items()}
+        return cls(chain.temperatures, values, chain.round_trips)
 
 
 class ChainsResult(Result):
@@ -25,18 +63,54 @@ class ChainsResult(Result):
         return f"{model}, {count} chain{'s' * (count > 1)}"
 
     @cached_property
-    def _chains(self) -> list[Result]:
-        trees = self._tree.get("chains", {})
-        chains = (trees[str(i)] if i else self._lead for i in range(len(trees)))
-        return [Result(chain | {"job": self._tree["job"]}) for chain in chains]
+    def _chains(self) -> _Chains:
+        return _Chains(self._tree)
+
+    @cached_property
+    def _digests(self) -> list["_Digest"]:
+        return [_Digest.of(chain) for chain in self._chains]
+
+    def _pooled(self, runs: list[Any]) -> Result:
+        chains = [chain._tree for run in runs for chain in run._chains]
+        job = json.dumps(runs[0].job | {"chains": len(chains)})
+        numbered = {str(index): chain for index, chain in enumerate(chains)}
+        return type(self)(runs[0]._unrecorded() | {"job": job, "chains": numbered})
+
+    def _same_function(self, other: Any) -> bool:
+        """By their values at the same fixed states or, failing those, by what they measured."""
+        ours, theirs = (
+            np.asarray(r._lead.get("space", {}).get("probe", [])) for r in (self, other)
+        )
+        if ours.size and ours.shape == theirs.shape:
+            if not np.allclose(ours, theirs, 1e-9, 0, equal_nan=True):
+                return False
+            if np.isfinite(ours).all():
+                return True
+        return FUNCTION not in self.job["model"].values() or self._measured_alike(other)
+
+    def _measured_alike(self, other: "ChainsResult") -> bool:
+        """Whether nothing that the two runs measured at their coldest level tells them apart."""
+        pairs = zip(self._marks(), other._marks(), strict=False)
+        limit = 1.5 * equilibration.SIGMAS
+        return not any(
+            abs(a - b) > limit * np.hypot(x, y) + 1e-9 * abs(a) for (a, x), (b, y) in pairs
+        )
+
+    def _marks(self) -> Iterator[tuple[float, float]]:
+        """Numbers with errors that any run of the same function should agree on."""
+        if self.started and not (self.tuning or self.is_search):
+            for name, estimate in self.estimates.items():
+                if name != "free_energy":
+                    yield estimate.mean[0], estimate.error[0]
 
     @property
-    def _spaces(self) -> list[Tree]:
+    def _spaces(self) -> Iterator[Tree]:
+        """What each chain's landscape stored."""
         if self.scouting:
-            return list(self._tree["journals"].values())
-        return [chain._part("space") for chain in self._chains]
+            return iter(self._tree["journals"].values())
+        return (chain._part("space") for chain in self._chains)
 
-    @property
+    @cached_property
     def evaluations(self) -> int:
         return sum(space["evaluations"] for space in self._spaces)
 
@@ -48,14 +122,13 @@ class ChainsResult(Result):
     def _by_chain(self, key: str) -> Floats:
         """[(mean, error), chain, level], NaN where a chain has none."""
         found = np.full((2, len(self._chains), len(self.temperatures)), np.nan)
-        for i, chain in enumerate(self._chains):
+        for i, chain in enumerate(self._digests):
             _, ours, theirs = np.intersect1d(self.temperatures, chain.temperatures, False, True)
             if key != "free_energy" or chain.temperatures[-1] == self.temperatures[-1]:
-                found[:, i, ours] = chain.mean(key)[theirs], chain.error(key)[theirs]
+                found[:, i, ours] = chain.values[key][:, theirs]
         return found
 
-    @cached_property
-    def estimates(self) -> dict[str, Estimate]:
+    def _estimates(self) -> dict[str, Estimate]:
         if "records" not in self._lead:
             return {}
         keys = filter(self._chains[0].estimates.__contains__, self._labels)
@@ -63,23 +136,19 @@ class ChainsResult(Result):
 
     @property
     def sample_round_trips(self) -> NDArray[np.int64]:
-        return np.array([sum(chain.round_trips for chain in self._chains)])
+        return np.array([sum(chain.round_trips for chain in self._digests)])
 
-    def _blame(self, check: str, message: str, failed: Any, names: Any) -> Iterator[Doubt]:
-        if culprits := [str(name) for name, bad in zip(names, failed, strict=True) if bad]:
-            more = ", ..." if len(culprits) > 8 else ""
-            yield Doubt(check, f"{message} {', '.join(culprits[:8])}{more}", self.temperatures > 0)
-
-    def _slow_chains(self) -> Iterator[Doubt]:
-        if len(self.acceptance):
-            fewest = equilibration.FEWEST_ROUND_TRIPS
-            slow = [chain.round_trips < fewest for chain in self._chains]
-            message = f"fewer than {fewest} round trips were made in chain"
-            yield from self._blame("round_trips", message, slow, range(len(slow)))
+    def _round_trips(self) -> Doubt:
+        trips = np.array([chain.round_trips for chain in self._digests])
+        return equilibration.round_trips(trips, len(self.temperatures), "chain")
 
 
 class CostResult(ChainsResult):
-    """Of a model that measures only its energy, which is the whole cost of a state."""
+    """Of a model whose energy is the whole cost of a state, and is not given per site."""
+
+    @property
+    def _labels(self) -> dict[str, str]:
+        return {name: name for name in self._digests[0].values}
 
     @property
     def _best_space(self) -> Tree:
@@ -113,19 +182,17 @@ class CostResult(ChainsResult):
         return found[:, found[0].argsort(kind="stable")]
 
     def _doubts(self) -> Iterator[Doubt]:
-        energy, (means, errors) = self.estimates["energy"], self._by_chain("energy")
-        yield Doubt("measurements", "too few measurements to judge", ~np.isfinite(energy.error))
-        brief = self._chains[0].estimates["energy"].independent
-        message = "the run is too few autocorrelation times long for its error bars"
-        yield Doubt("autocorrelation", message, brief < equilibration.FEWEST_INDEPENDENT_BINS)
-        # A chain that met no rare state has too small an error, so the largest stands for all.
-        allowed = equilibration.SIGMAS * np.fmax.reduce(errors) + 1e-12 * np.abs(energy.mean)
-        apart = (np.abs(means - energy.mean) > allowed).any(0)
-        yield Doubt("chains", "the chains disagree in energy", apart)
-        if not len(self.acceptance):
+        yield equilibration.visited(self.estimates["energy"])
+        watched = [name for name in self.estimates if name not in ("specific_heat", "free_energy")]
+        yield equilibration.long_enough(self._chains[0].estimates[name] for name in watched)
+        for name in watched:
+            yield equilibration.chains_agree(name, self.estimates[name], *self._by_chain(name))
+        if len(self.acceptance):
+            yield self._round_trips()
+        else:
+            # Without counted round trips, only a level hot enough to forget its past is evidence.
             message = "plain sweeps this cold may be trapped; use parallel tempering"
             yield Doubt("trapped", message, self.temperatures < self._part("space")["cold"])
-        yield from self._slow_chains()
 
     def _more(self) -> dict[str, Any]:
         return {"evaluations": self.evaluations}

@@ -23,21 +23,20 @@ class Study:
         return all(result.finished for result in self.runs.values())
 
     def _families(self) -> list[list[str]]:
-        """Runs that measured overlaps on models that differ in size alone, smallest first."""
+        """Runs with curves that cross, on models that differ in size alone, smallest first."""
         families: dict[str, dict[int, str]] = {}
         for name, result in self.runs.items():
-            if "xi_over_l" in result.estimates and not result.is_search:
-                model, side = result.job["model"], result.system.side
-                aspect = [each / side for each in model["shape"]]
-                family = json.dumps(model | {"shape": aspect, "samples": 0, "seed": 0})
+            if result._crossing_signs():
+                family, side = json.dumps(result._sizeless_model()), result.system.side
                 families.setdefault(family, {}).setdefault(side, name)
         return [[names[side] for side in sorted(names)] for names in families.values()]
 
     def crossings(self) -> list[dict[str, Any]]:
         """For successive sizes, where xi/L and U4 cross; the temperature is None if they do not."""
         found = []
-        for family, (name, sign) in itertools.product(self._families(), scaling.CROSSING.items()):
-            for names in itertools.pairwise(family):
+        for family in self._families():
+            signs = self.runs[family[0]]._crossing_signs().items()
+            for (name, sign), names in itertools.product(signs, itertools.pairwise(family)):
                 pair = [self.runs[run] for run in names]
                 small, large = (scaling.Curve(r.temperatures, r.estimates[name]) for r in pair)
                 where, error = scaling.crossing(small, large, sign) or (None, None)

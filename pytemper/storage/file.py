@@ -5,23 +5,19 @@ import errno
 import hashlib
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
 
 import h5py
-import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
-from numpy.typing import DTypeLike, NDArray
 
+from pytemper.storage import lazy
 from pytemper.storage.contents import Contents, Copy, OpenFile, Reader, unnamed_copy
 from pytemper.storage.tree import Tree
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER_BYTES = 512
 MAGIC = b"pytemper sha256 "
-# A larger array is read only when it is indexed.
-EAGER_BYTES = 1 << 20
 # The private copy of a larger file is kept on disk rather than in memory.
 IN_MEMORY_BYTES = 1 << 22
 READ_ATTEMPTS = 5
@@ -163,68 +159,11 @@ class Snapshot:
             raise ValueError(f"{self.path} is damaged: its contents do not match its checksum")
         return self
 
-    def jobs(self) -> dict[str, str]:
-        """Each run's job, by name."""
+    def headings(self) -> dict[str, Tree]:
+        """Each run's attributes, by name."""
         with self.open() as file:
-            return {name: group.attrs["job"] for name, group in file["runs"].items()}
+            return {name: lazy.attributes(run) for name, run in file["runs"].items()}
 
-    def read(self, group: str) -> Tree:
-        """A run by its name, or any group by its path."""
+    def read(self, run: str) -> Tree:
         with self.open() as file:
-            return self._read(file["runs"][group])
-
-    def _read(self, group: Any) -> Tree:
-        tree = {
-            name: value.item() if isinstance(value, np.generic) else value
-            for name, value in group.attrs.items()
-        }
-        for name, member in group.items():
-            if isinstance(member, h5py.Group):
-                tree[name] = Numbered(self, member) if "0" in member else self._read(member)
-            else:
-                tree[name] = member[()] if member.nbytes <= EAGER_BYTES else Stored(self, member)
-        return tree
-
-
-class Numbered(Mapping[str, Tree]):
-    """A group of groups, such as a run's chains. Each is read when asked for: a rank needs few."""
-
-    def __init__(self, snapshot: Snapshot, group: Any) -> None:
-        self._snapshot, self._paths = snapshot, {name: f"{group.name}/{name}" for name in group}
-
-    def __getitem__(self, name: str) -> Tree:
-        return self._snapshot.read(self._paths[name])
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._paths)
-
-    def __len__(self) -> int:
-        return len(self._paths)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (dict(self),)
-
-
-class Stored(NDArrayOperatorsMixin):
-    """An array in a snapshot, read when it is indexed or used in arithmetic."""
-
-    def __init__(self, snapshot: Snapshot, dataset: Any) -> None:
-        self._snapshot, self._name = snapshot, dataset.name
-        self.shape: tuple[int, ...] = dataset.shape
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, index: Any) -> NDArray[Any]:
-        with self._snapshot.open() as file:
-            return file[self._name][index]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return np.array, (self[()],)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        arrays = (each[()] if isinstance(each, Stored) else each for each in inputs)
-        return getattr(ufunc, method)(*arrays, **options)
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        return np.asarray(self[()], dtype)
+            return lazy.tree_of(file["runs"][run], self.open)

@@ -9,16 +9,17 @@ import glob
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import h5py
 import numpy as np
 
+from pytemper.storage import lazy
 from pytemper.storage.file import FORMAT_VERSION, HEADER_BYTES, Snapshot, header_for, reason
 from pytemper.storage.lock import Lock
-from pytemper.storage.tree import Shards, Tree
+from pytemper.storage.tree import Branches, Shards, Tree
 
 
 def _write(group: Any, tree: Tree) -> None:
@@ -29,10 +30,25 @@ def _write(group: Any, tree: Tree) -> None:
             dataset = group.create_dataset(name, leaf.shape, leaf.dtype)
             for index, piece in leaf.pieces:
                 dataset[index] = piece
+        elif isinstance(leaf, Branches):
+            branches = group.create_group(name)
+            for key, branch in leaf.pieces:
+                _write(branches.create_group(key), branch)
         elif isinstance(leaf, np.ndarray):
             group.create_dataset(name, data=leaf)
         else:
             group.attrs[name] = leaf
+
+
+def _as_written(group: Any, tree: Tree) -> Tree:
+    """The tree, with what came in pieces now to be read from the group that it was written to."""
+
+    def convert(name: str, leaf: Any) -> Any:
+        if isinstance(leaf, Shards | Branches):
+            return lazy.value_of(group[name], lambda: contextlib.nullcontext(group.file))
+        return _as_written(group[name], leaf) if isinstance(leaf, dict) else leaf
+
+    return {name: convert(name, leaf) for name, leaf in tree.items()}
 
 
 def _copy_permissions(source: Path, descriptor: int) -> None:
@@ -103,14 +119,20 @@ class Output:
             with contextlib.suppress(OSError):
                 draft.unlink()
 
-    def write(self, runs: dict[str, Tree | None]) -> None:
-        """Replace the file with one that holds these runs. A None keeps the run that is there."""
+    def write(
+        self, runs: dict[str, Tree | None], more: Callable[[Tree], Tree] | None = None
+    ) -> None:
+        """Replace the file with one that holds these runs. A None keeps the run that is there.
+
+        `more` works out further members of a run, once it can read the whole of it.
+        """
         with self._draft() as file:
             file.attrs.update(format="pytemper", format_version=FORMAT_VERSION)
             group = file.create_group("runs", track_order=True)
             for name, tree in runs.items():
                 if tree is not None:
-                    _write(group.create_group(name), tree)
+                    _write(run := group.create_group(name), tree)
+                    _write(run, more(_as_written(run, tree)) if more else {})
                 elif self.last is not None:
                     with self.last.open() as old:
                         old.copy(old["runs"][name], group, name)

@@ -1,7 +1,6 @@
 """A job's output as all its ranks see it. Rank 0 writes it, and every rank reads its own part."""
 
 import contextlib
-import json
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +15,7 @@ from pytemper.storage.tree import Tree, drain, funnelled
 
 
 class Store:
-    """All calls are collective. `jobs` are the runs that the file held at the start, by name."""
+    """All calls are collective. `headings` are of the runs that the file held at first."""
 
     def __init__(self, path: Path, world: World, stack: contextlib.ExitStack) -> None:
         self.path, self._world = path, world
@@ -28,9 +27,9 @@ class Store:
         def take() -> dict[str, Any]:
             self._output = stack.enter_context(contextlib.closing(Output(path)))
             last = self._output.last
-            return {name: json.loads(job) for name, job in last.jobs().items()} if last else {}
+            return last.headings() if last else {}
 
-        self.jobs = world.on_root(take)
+        self.headings = world.on_root(take)
 
     def _close_snapshots(self) -> None:
         for snapshot in self._snapshots:
@@ -44,8 +43,8 @@ class Store:
             assert self._output is not None
             self._output.tidy()
             try:
-                if headings.keys() != self.jobs.keys():
-                    new = {name: t for name, t in headings.items() if name not in self.jobs}
+                if headings.keys() != self.headings.keys():
+                    new = {name: t for name, t in headings.items() if name not in self.headings}
                     self._output.write(self._kept | new)
                 elif not os.access(self._output.path.parent, os.W_OK):
                     raise OSError(f"cannot write {self.path}: its folder is read-only")
@@ -76,14 +75,14 @@ class Store:
             snapshot = world.together(latest.detached)
         return world.together(lambda: {run: snapshot.read(run) for run in runs})
 
-    def write(self, run: str, tree: Tree, table: Callable[[Tree], Tree], workers: World) -> None:
-        """Checkpoint one run, with `table(tree)` as its results. Only `workers` call this."""
+    def write(self, run: str, tree: Tree, more: Callable[[Tree], Tree], workers: World) -> None:
+        """Checkpoint one run, with `more(tree)` added on rank 0. Only `workers` call this."""
         tree = funnelled(tree, workers)
 
         def write() -> None:
             try:
                 if self._output:
-                    self._output.write(self._kept | {run: tree | {"results": table(tree)}})
+                    self._output.write(self._kept | {run: tree}, more)
             finally:
                 drain(tree)
 

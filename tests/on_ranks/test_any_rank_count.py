@@ -27,7 +27,7 @@ def test_the_same_bits_as_one_process_and_after_changing_ranks(case, mpi, shared
     expected = alone(mpi, lambda: fingerprint(cases.run(case, comm=mpi.COMM_SELF)))
     if world.size <= 6:
         with monkeypatch.context() as patch:
-            patch.setattr("pytemper.parallel.board.LARGEST_POST", -1)  # as on several nodes
+            patch.setattr("pytemper.parallel.mailbox.LARGEST_MESSAGE", -1)  # as on several nodes
             assert fingerprint(cases.run(case)) == expected
     assert not cases.run_until(case, sweeps // 3, monkeypatch, output=shared).finished
     fewer = world.Split(world.rank < (world.size + 1) // 3)

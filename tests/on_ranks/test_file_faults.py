@@ -85,7 +85,7 @@ def test_a_newer_file_says_so(layout, shared, on_root):
 
     layouts.run(layout, shared, sweeps=1000)
     content = on_root(age)
-    with pytest.raises(ValueError, match="format version 2, which is newer"):
+    with pytest.raises(ValueError, match="format version 3, which is newer"):
         layouts.run(layout, shared, sweeps=1100)
     assert shared.read_bytes() == content
 

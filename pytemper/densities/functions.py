@@ -1,0 +1,152 @@
+"""A user's function, in Python or compiled, as a `Target` that names any point where it fails."""
+
+import re
+import reprlib
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, NoReturn
+
+import numpy as np
+
+from pytemper import checks
+from pytemper.core.arrays import Floats
+from pytemper.densities import unraisable
+from pytemper.densities.targets import BUILT_IN
+from pytemper.kernels.density_targets import CompiledTarget, PythonTarget, Target, floats_of
+
+# Integer types, as C, ctypes, cffi and NumPy spell them.
+_INTEGER = r"u?(?:char|byte|short|int|long|longlong|int(?:\d+|p|ptr|max))|s?size|ptrdiff"
+_WORD = rf"(?:(?:npy_|Py_)?(?:{_INTEGER})(?:_t)?|signed|unsigned)"
+_COUNT = rf"(?P<count>{_WORD}(?: {_WORD})*)"
+# Whether the count comes first, by signature.
+SIGNATURES = {
+    rf"double \({_COUNT}, double \*(, void \*)?\)": True,
+    rf"double \(double \*(, {_COUNT}(, void \*)?)?\)": False,
+}
+_DOUBLE = np.dtype(float)
+
+
+def name_point(names: tuple[str, ...], point: Floats) -> str:
+    return ", ".join(f"{name} = {x!r}" for name, x in zip(names, point.tolist(), strict=True))
+
+
+def _is_low_level(value: Any) -> bool:
+    return type(value).__name__ == "LowLevelCallable"
+
+
+def _c_pointer(function: Any) -> Any:
+    """The ctypes function of a Numba cfunc, or the function itself if it is one; else None."""
+    pointer = getattr(function, "ctypes", function)
+    return pointer if hasattr(pointer, "argtypes") and hasattr(pointer, "restype") else None
+
+
+def is_function(value: Any) -> bool:
+    return callable(value) or _is_low_level(value)
+
+
+def is_compiled(function: Any) -> bool:
+    """Whether it is built in, or a C function."""
+    return isinstance(function, str) or _is_low_level(function) or _c_pointer(function) is not None
+
+
+def target_of(function: Any, role: str, names: tuple[str, ...], vectorized: bool) -> Target:
+    """`role` is the option that gave the function, and `names` are the parameters'."""
+    if isinstance(function, str):
+        return BUILT_IN[function].target
+    if is_compiled(function):
+        return CFunction(function, role, names)
+    return PythonTarget(PythonFunction(function, role, names, vectorized).call)
+
+
+class _Named:
+    """Words the errors of a function."""
+
+    role: str
+    names: tuple[str, ...]
+
+    def _failed(self, point: Floats, what: str) -> ValueError:
+        return ValueError(f"{self.role} {what} at {name_point(self.names, point)}")
+
+    def _raised(self, point: Floats, error: Exception) -> ValueError:
+        return self._failed(point, f"raised {type(error).__name__}: {error}")
+
+
+class CFunction(_Named, CompiledTarget):
+    """A `scipy.LowLevelCallable`, a Numba `cfunc` or a ctypes function."""
+
+    def __init__(self, function: Any, role: str, names: tuple[str, ...]) -> None:
+        self.function, self.role, self.names = function, role, names
+        if (pointer := _c_pointer(function)) is not None:
+            from scipy import LowLevelCallable
+
+            if pointer.argtypes is None:
+                raise ValueError(f"{role} is a ctypes function, and needs its argtypes and restype")
+            function = LowLevelCallable(pointer)
+        super().__init__(function, self._count_comes_first(function.signature))
+
+    def _count_comes_first(self, signature: str) -> bool:
+        for pattern, first in SIGNATURES.items():
+            if match := re.fullmatch(pattern, re.sub(r"const | const", "", signature)):
+                if re.search("char|byte|int8", match["count"] or "") and len(self.names) > 127:
+                    raise ValueError(f"the {match['count']} of {self.role} cannot count so far")
+                return first
+        raise ValueError(
+            "a compiled function must be double (int, double *) or double (double *, int), either "
+            f"with a last void *, not {signature}"
+        )
+
+    def watch(self) -> AbstractContextManager[None]:
+        return unraisable.watching(self)
+
+    def refuse(self, point: Floats, error: BaseException) -> NoReturn:
+        if not isinstance(error, Exception):
+            raise error
+        raise self._raised(point, error) from error
+
+
+class PythonFunction(_Named):
+    """Calls a Python function on [point, coordinate] batches."""
+
+    def __init__(
+        self, function: Callable[..., Any], role: str, names: tuple[str, ...], vectorized: bool
+    ) -> None:
+        self.function, self.role, self.names = function, role, names
+        self.call = self._at_once if vectorized else self._one_by_one
+
+    def _one_by_one(self, points: Floats) -> Floats:
+        values: list[Any] = []
+        try:
+            # On an error, this leaves the values so far in the list.
+            values.extend(map(self.function, points.copy()))
+        except Exception as error:
+            raise self._raised(points[len(values)], error) from error
+        if len(values) < len(points):
+            raise self._raised(points[len(values)], StopIteration())
+        try:
+            return floats_of(values)
+        except TypeError:
+            return np.array(
+                [self._checked(v, p[None])[0] for v, p in zip(values, points, strict=True)]
+            )
+
+    def _at_once(self, points: Floats) -> Floats:
+        try:
+            values = self.function(points.copy())
+        except Exception as error:
+            for point in points if len(points) > 1 else ():
+                self._at_once(point[None])
+            raise self._raised(points[0], error) from error
+        plain = type(values) is np.ndarray and values.dtype == _DOUBLE
+        return values if plain and values.shape == (len(points),) else self._checked(values, points)
+
+    def _checked(self, values: Any, points: Floats) -> Floats:
+        if (index := checks.first_masked(values)) is not None:
+            point = points[max(index, default=0) % len(points)]  # of a row or a column of values
+            raise self._failed(point, "returned a masked value")
+        array = np.asarray(values) if not isinstance(values, tuple) else np.array(None)
+        if array.dtype.kind not in "fiu":
+            raise self._failed(points[0], f"returned {reprlib.repr(values)}, not a real number,")
+        if array.size != len(points) or array.ndim > 2:
+            wanted = f"({len(points)},)" if self.call == self._at_once else "()"
+            raise self._failed(points[0], f"returned shape {array.shape}, not {wanted},")
+        return array.astype(float, copy=False).reshape(-1)

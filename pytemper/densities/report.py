@@ -1,0 +1,64 @@
+"""How a density is reported."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+
+from pytemper.densities import plots
+from pytemper.densities.result import DensityResult
+from pytemper.reports.base import HEADINGS, Columns, Named, Report
+from pytemper.reports.formatting import columns_of, with_error
+from pytemper.reports.panels import Panel, Runs
+
+
+class DensityReport(Report):
+    kind: ClassVar[str] = "density"
+    result: DensityResult
+
+    def headings(self) -> dict[str, str]:
+        return {name: words for name, words in HEADINGS.items() if name in self.result.estimates}
+
+    def users_names(self) -> list[str]:
+        return self.result.names
+
+    def findings(self) -> Iterator[str]:
+        result = self.result
+        yield f"{result.evaluations:,} evaluations; best energy {result.best_energy:.12g}"
+        columns = {"parameter": result.names, "best": [f"{x:.8g}" for x in result.best_state]}
+        if not result.is_search:
+            if result.log_z is None or result.log_z_error is None:
+                yield f"No log Z: {result.why_no_log_z}"
+            else:
+                modes = max(map(len, result.modes))
+                log_z = with_error(result.log_z, result.log_z_error)
+                yield f"log Z = {log_z}, of the modes found ({modes})"
+        if result.draws.size and not result.is_search:
+            draws = result.draws.reshape(-1, len(result.names))
+            statistics = [draws.mean(0), draws.std(0), *np.quantile(draws, [0.05, 0.5, 0.95], 0)]
+            for title, values in zip(("mean", "sd", "5%", "50%", "95%"), statistics, strict=True):
+                columns[title] = [f"{x:.5g}" for x in values]
+            columns["R-hat"] = [f"{x:.3f}" for x in result.r_hat]
+            columns["ESS"] = [f"{x:,.0f}" for x in result.ess]
+        yield ""
+        yield from columns_of(columns, left=1)
+
+    def comparison(self) -> dict[str, str]:
+        cells, error = (
+            {"seconds": f"{self.result.machine['seconds']:.1f}"},
+            self.result.weight_error,
+        )
+        return cells if error is None else cells | {"weight error": f"{error:.3f}"}
+
+    def table(self, name: str) -> Columns:
+        if name != "draws":
+            return super().table(name)
+        result = self.result
+        chain, draw = np.indices(result.log_probs.shape).reshape(2, -1)
+        values = result.draws.reshape(-1, len(result.names)).T
+        columns: Columns = {"chain": chain, "draw": draw}
+        return columns | dict(zip(map(Named, result.names), values, strict=True))
+
+    @classmethod
+    def panels(cls, runs: Runs) -> Iterator[Panel]:
+        return plots.panels(runs)

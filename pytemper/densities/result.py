@@ -1,0 +1,275 @@
+"""The result of a density: its chains, pooled."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pytemper.analysis import chains, equilibration, thermodynamics
+from pytemper.analysis.equilibration import Doubt
+from pytemper.analysis.measurements import Estimate
+from pytemper.analysis.thermodynamics import Moments, System, Values
+from pytemper.core.arrays import Floats
+from pytemper.densities.options import Density
+from pytemper.kernels import numerics
+from pytemper.results import ChainsResult, Result
+from pytemper.storage.tree import Tree
+
+BURN_IN = 0.1  # of the draws
+MOST_JUDGED = 2**23  # numbers; R-hat and the effective size are of draws thinned to so many
+LARGEST_R_HAT = 1.02
+FEWEST_EFFECTIVE_DRAWS = 200
+
+
+class DensityResult(ChainsResult):
+    """The energy is -log_prob; `best_energy` and `minima` include minus any log prior."""
+
+    kind: ClassVar[str] = "density"
+
+    @property
+    def names(self) -> list[str]:
+        return self.job["model"]["names"]
+
+    @property
+    def model_name(self) -> str:
+        kind = self.job["model"]["log_prob"].replace("function", "density")
+        return self._named(f"{kind} of {len(self.names)} parameters")
+
+    # States
+
+    @property
+    def _best(self) -> Floats:
+        if not self.scouting:
+            self._part("space")
+        bests = (np.append(s["best"][0] / s["gain"], s["best"][1:]) for s in self._spaces)
+        return min(bests, key=lambda best: best[0])
+
+    @property
+    def best_energy(self) -> float:
+        return float(self._best[0])
+
+    @property
+    def best_state(self) -> Floats:
+        return self._best[1:].copy()
+
+    @property
+    def final_states(self) -> Floats:
+        """[walker, parameter]: chain after chain, each from its coldest rung up."""
+        self._part("walkers")
+        points = (np.asarray(chain._part("walkers")["points"]) for chain in self._chains)
+        return np.vstack([rung for p in points for rung in p.swapaxes(0, 1)])[:, :-2]
+
+    @property
+    def minima(self) -> Floats:
+        """The energies at the modes that each chain found, lowest first."""
+        self._part("minima")
+        found = [
+            np.append(-space["modes"]["heights"], chain.minima) / space["gain"]
+            for chain, space in zip(self._chains, self._spaces, strict=True)
+        ]
+        return np.sort(np.concatenate(found))
+
+    @property
+    def trace(self) -> dict[str, NDArray[Any]]:
+        gain = self._part("space")["gain"]
+        return {k: v if k == "sweep" else v / gain for k, v in super().trace.items()}
+
+    @property
+    def modes(self) -> list[Floats]:
+        """For each chain, the [mode, parameter] modes that it found, heaviest first."""
+        return [np.asarray(chain._part("space")["modes"]["means"]) for chain in self._chains]
+
+    # Draws
+
+    def _kept_rows(self, chain: Result) -> Floats:
+        """A chain's stored draws after its burn-in."""
+        rows, start = np.asarray(chain._part("space")["draws"]), self.job["tune_sweeps"]
+        burn_in = start + BURN_IN * max(chain.sweeps - start, 0)
+        return rows[np.searchsorted(rows[:, 0], burn_in, "right") :]
+
+    @cached_property
+    def _draws_per_chain(self) -> int:
+        return min((len(self._kept_rows(chain)) for chain in self._chains), default=0)
+
+    def _even_rows(self, count: int) -> Floats:
+        """[chain, draw, (log density, *point)]: `count` evenly spaced draws of each chain."""
+        picked = np.empty((len(self._chains), count, 1 + len(self.names)))
+        for chain, own in zip(self._chains, picked, strict=True):
+            rows = self._kept_rows(chain)
+            by_walker = np.argsort(rows[:, 1].astype(np.uint16), kind="stable")
+            own[:] = rows[by_walker[np.arange(count) * len(rows) // max(count, 1)], 2:]
+        return picked
+
+    @cached_property
+    def _rows(self) -> Floats:
+        return self._even_rows(self._draws_per_chain)
+
+    @property
+    def draws(self) -> Floats:
+        """[chain, draw, parameter] at T = 1, or else at the coldest level, after tuning.
+
+        Where a chain has several walkers at that temperature, each one's draws follow the last's.
+        """
+        return self._rows[..., 1:]
+
+    @property
+    def log_probs(self) -> Floats:
+        """[chain, draw]: the log density, with any log prior."""
+        return self._rows[..., 0]
+
+    @cached_property
+    def _diagnostics(self) -> tuple[Floats, Floats]:
+        if self._recorded:
+            return np.asarray(self._recorded["r_hat"]), np.asarray(self._recorded["ess"])
+        most = max(MOST_JUDGED // max(len(self._chains) * len(self.names), 1), 256)
+        rows = self._rows if self._draws_per_chain <= most else self._even_rows(most)
+        return chains.r_hat_and_ess(rows[..., 1:])
+
+    @property
+    def r_hat(self) -> Floats:
+        """For each parameter: near 1 if the halves of all chains agree in location and scale."""
+        return self._diagnostics[0]
+
+    @property
+    def ess(self) -> Floats:
+        """For each parameter, the effective sample size of its mean."""
+        return self._diagnostics[1]
+
+    @property
+    def built_in(self) -> Density | None:
+        """The target, if it is one whose exact marginal is known."""
+        model = self.job["model"]
+        if model["log_prob"] == "function" or model["log_prior"]:
+            return None
+        density = Density(model["log_prob"], model["bounds"], model["start"])
+        return density if density.has_marginal else None
+
+    @property
+    def weight_error(self) -> float | None:
+        """For a built-in target: the largest error in the share of a peak of the first marginal."""
+        if (density := self.built_in) is None or not self.draws.size:
+            return None
+        x = np.linspace(density.limits[0, 0], density.limits[1, 0], 20001)
+        exact = density.marginal(x)
+        dips = np.flatnonzero((exact[1:-1] < exact[:-2]) & (exact[1:-1] < exact[2:])) + 1
+        shares = np.add.reduceat(exact, [0, *dips]) / exact.sum()
+        peaks = np.searchsorted(x[dips], self.draws[..., 0].ravel())
+        return float(np.abs(np.bincount(peaks, minlength=len(shares)) / peaks.size - shares).max())
+
+    def to_arviz(self) -> Any:
+        """The draws, for ArviZ. Needs the arviz extra."""
+        import arviz
+
+        groups = {
+            "posterior": dict(zip(self.names, np.moveaxis(self.draws, 2, 0), strict=True)),
+            "sample_stats": {"lp": self.log_probs},
+        }
+        convert: Any = arviz.from_dict
+        return convert(**groups) if arviz.__version__.startswith("0.") else convert(groups)
+
+    # Averages
+
+    @property
+    def _labels(self) -> dict[str, str]:
+        return super()._labels | {str(index): name for index, name in enumerate(self.names)}
+
+    def _recorded_observables(self) -> Tree:
+        found, stored = dict(super()._recorded_observables()), self._recorded.get("parameters", {})
+        for index, name in enumerate(self.names if stored else ()):
+            found[name] = {key: values[index] for key, values in stored.items()}
+        return found
+
+    def _marks(self) -> Iterator[tuple[float, float]]:
+        yield from super()._marks()
+        if self.log_z is not None and self.log_z_error is not None:
+            yield self.log_z, self.log_z_error
+
+    @property
+    def why_no_log_z(self) -> str | None:
+        model = self.job["model"]
+        if self.is_search or self.tuning or not self.started:
+            return "it needs a sampling run that has finished tuning"
+        if not model["log_prior"] and None in np.ravel(model["bounds"]):
+            return "there is no proper reference: give finite bounds, or a log_prior"
+        if model["step"] or not model["jumps"]:
+            return "it comes from the jumps, which are switched off"
+        if not all(1 in chain.temperatures for chain in self._digests):
+            return "no level is at T = 1"
+        return None if np.isfinite(self._log_z.error[0]) else "too few jumps were accepted"
+
+    @cached_property
+    def _log_z(self) -> Estimate:
+        if self._recorded:
+            found = np.array(
+                [[self._recorded.get(key, np.nan) for key in ("log_z", "log_z_error")]]
+            )
+        else:
+            found = np.array([_log_z_of(chain) for chain in self._chains])
+        return chains.pooled(*found.T[..., None])
+
+    @property
+    def log_z(self) -> float | None:
+        """The log of the density's integral; None if there is a `why_no_log_z`."""
+        return None if self.why_no_log_z else float(self._log_z.mean[0])
+
+    @property
+    def log_z_error(self) -> float | None:
+        return None if self.why_no_log_z else float(self._log_z.error[0])
+
+    def _doubts(self) -> Iterator[Doubt]:
+        levels, model = len(self.temperatures), self.job["model"]
+        apart, message = ~(self.r_hat <= LARGEST_R_HAT), f"R-hat is over {LARGEST_R_HAT} for"
+        yield equilibration.naming("r_hat", message, levels, apart, self.names)
+        few = ~(self.ess >= FEWEST_EFFECTIVE_DRAWS)
+        message = f"there are under {FEWEST_EFFECTIVE_DRAWS} effective draws of"
+        yield equilibration.naming("ess", message, levels, few, self.names)
+        if len(self.acceptance):
+            yield self._round_trips()
+        elif model["step"] or not model["jumps"]:
+            message = "plain steps at one temperature cannot show that there is no other mode"
+            yield equilibration.everywhere("trapped", message, levels)
+
+    def table(self) -> Tree:
+        """In the file a parameter goes by its number, since a name need not suit HDF5."""
+        table = super().table()
+        by_name = [table["observables"].pop(name, None) for name in self.names]
+        if by_name[0]:
+            table["parameters"] = {
+                key: np.array([one[key] for one in by_name]) for key in by_name[0]
+            }
+        if self.log_z is not None:
+            table |= {"log_z": self.log_z, "log_z_error": self.log_z_error}
+        return table | {"r_hat": self.r_hat, "ess": self.ess}
+
+    def _more(self) -> dict[str, Any]:
+        return {
+            "observables": Result.table(self)["observables"],
+            "names": self.names,
+            "evaluations": self.evaluations,
+            "draws": len(self._chains) * self._draws_per_chain,
+            "log_z": self.log_z,
+            "log_z_error": self.log_z_error,
+            "why_no_log_z": self.why_no_log_z,
+            "best_state": self.best_state if self.started or self.scouting else None,
+        }
+
+
+def _log_z_of(chain: Result) -> tuple[float, float]:
+    """From the bridge to the mixture at whichever end of the ladder gives the smaller error."""
+    guesses = chain._part("move")["log_z_guesses"]
+
+    def routes(moments: Moments, system: System) -> Values:
+        ends = numerics.logs(moments.means["from_mixture"] / moments.means["from_target"])
+        free = thermodynamics.thermal(moments, system)["free_energy"]
+        found = {}
+        for end in (0, -1) if chain._about["bridges"] else (0,):
+            rise = free[..., [end], :] - free
+            rise[..., end, :] = 0
+            found[str(end)] = guesses[end] + ends[..., [end], :] + rise
+        return found
+
+    level = chain.temperatures.tolist().index(1)
+    found = [(e.mean[level], e.error[level]) for e in chain._counted().estimates(routes).values()]
+    return min(found, key=lambda pair: pair[1])

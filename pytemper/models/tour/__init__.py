@@ -1,3 +1,0 @@
-"""The symmetric travelling-salesman problem."""
-
-from pytemper.models.tour.options import Tour

@@ -1,0 +1,1 @@
+"""From a job to its result: defaults, job files, the driver, stopping and progress."""

@@ -1,0 +1,174 @@
+"""A job: the one set of options behind the Python call, the job file and the command line."""
+
+import secrets
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from pytemper import checks
+from pytemper.core.method import METHODS, Method, Plan, check_fit
+from pytemper.core.model import Capability, Model
+from pytemper.core.move import Move
+from pytemper.methods import Evolution, ParallelTempering, Reheating
+from pytemper.running.chains import width_of
+from pytemper.running.recorded import Recorded, left_at_default
+
+FEWEST_CHAINS, MOST_CHAINS = 4, 2**16
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """The arguments of `run` or `solve`."""
+
+    model: Model
+    method: Method | None = None
+    task: str = "run"
+    sweeps: int | None = None
+    evaluations: int | None = None
+    seed: int | None = None
+    time_limit: float | None = None
+    target: float | None = None
+    tune_sweeps: int | None = None
+    measure_every: int | None = None
+    checkpoint_every: float | None = None
+    chains: int | None = None
+    trace_points: int = 2048
+    draw_limit: int = 100_000
+    initial_state: Any = None
+    moves: tuple[Move, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.model, Model):
+            raise ValueError(f"model must be a model, such as Lattice(...), not {self.model!r}")
+        if not isinstance(self.method, Method | None):
+            raise ValueError(f"method must be a method, such as Annealing(), not {self.method!r}")
+        checks.settle(
+            self,
+            task=partial(checks.choice, known=("run", "solve")),
+            sweeps=checks.whole,
+            evaluations=checks.whole,
+            draw_limit=partial(checks.whole, low=1024, high=2**30),
+            seed=checks.seed,
+            time_limit=checks.seconds,
+            target=checks.real,
+            tune_sweeps=partial(checks.whole, low=0),
+            measure_every=checks.whole,
+            checkpoint_every=checks.seconds,
+            chains=partial(checks.whole, high=MOST_CHAINS),
+            trace_points=partial(checks.whole, high=2**26),
+            initial_state=lambda _, state: self.model.check_state(state),
+            moves=self._check_moves,
+        )
+        if self.evaluations and not self.model.traits.default_evaluations:
+            raise ValueError(f"a {self.model.kind} takes sweeps, not evaluations")
+        if self.evaluations and self.sweeps:
+            raise ValueError("give either sweeps or evaluations, not both")
+        if self.target is not None and self.task != "solve":
+            raise ValueError('target applies only to task = "solve"')
+
+    @property
+    def timed(self) -> bool:
+        """Whether time is the budget, so that spending it is finishing."""
+        counted = self.sweeps or self.evaluations
+        return self.task == "solve" and not counted and self.time_limit is not None
+
+    def _check_moves(self, name: str, value: Any) -> tuple[Move, ...]:
+        moves = tuple(checks.items(name, value))
+        for move in moves:
+            if not isinstance(move, Move):
+                raise ValueError(f"each of {name} must be a move, not {move!r}")
+            move.check(self.model)
+        return moves
+
+    @property
+    def defaults(self) -> set[str]:
+        """The options that were left to their defaults, as an output records them."""
+        names = left_at_default(self) | left_at_default(self.model, "model.")
+        if self.method:
+            names |= left_at_default(self.method, "method.")
+        return names if self.sweeps or self.evaluations or self.timed else names | {"budget"}
+
+    def _default_method(self, model: Model) -> Method:
+        if self.task == "run":
+            return ParallelTempering()
+        if model.samples > 1:
+            scales = model.landscape(None).scales
+            return ParallelTempering(scales.cold / 2, scales.hot, levels=16, replicas=2)
+        return Evolution() if Capability.EVOLVE in model.capabilities else Reheating()
+
+    def _method(self, model: Model, recorded: Recorded) -> Method:
+        if self.method is None and recorded.has("method"):
+            options = dict(recorded.job["method"])
+            method = METHODS[options.pop("kind")](**options)
+        else:
+            method = recorded.fill("method", self.method or self._default_method(model))
+        method = method.with_defaults(model)
+        check_fit(method, model)
+        if self.timed and not method.extendable:
+            raise ValueError(f"{method.kind} needs sweeps, not just a time limit")
+        return method
+
+    def plan(self, recorded: Recorded, ranks: int) -> Plan:
+        """Fill in the defaults: those that an output has `recorded`, or else today's.
+
+        Temperatures may take a look at the whole model, and are left to `with_temperatures`.
+        """
+        model = recorded.fill("model", self.model).with_defaults()
+        method, traits, left_out = self._method(model, recorded), model.traits, self.defaults
+
+        def filled(name: str, default: int) -> int:
+            if name not in left_out:
+                return getattr(self, name)
+            return recorded.job[name] if recorded.has(name) else default
+
+        if model.independent_chains:
+            chains = filled("chains", max(FEWEST_CHAINS, ranks))
+        else:
+            usual = ranks if self.timed and method.chain_per_rank else None
+            chains = filled("chains", method.replica_count(self.chains or usual, traits.lanes))
+        sweeps, evaluations = self.sweeps, self.evaluations
+        if "budget" in left_out & recorded.defaults:
+            evaluations = recorded.job["evaluations"]
+            sweeps = None if evaluations else recorded.job["sweeps"]
+        if traits.default_evaluations and not sweeps:
+            evaluations = evaluations or chains * traits.default_evaluations
+            sweeps = _sweeps_within(evaluations, chains, width_of(model, method))
+        sweeps = sweeps or traits.default_sweeps
+        tune_sweeps = max(method.tune_sweeps(sweeps), sweeps // 5 if traits.adapts else 0)
+        tune_sweeps = filled("tune_sweeps", tune_sweeps)
+        if tune_sweeps >= sweeps * (0.6 if evaluations else 1) and not self.timed:
+            budget = f"evaluations ({evaluations:,})" if evaluations else f"sweeps ({sweeps:,})"
+            raise ValueError(f"{budget} must exceed tune_sweeps ({tune_sweeps:,}) to measure")
+        if evaluations and not method.extendable:
+            # The rest is for scouting, and for the last quench.
+            same = recorded.job.get("evaluations") == evaluations
+            sweeps = recorded.job["sweeps"] if same else sweeps * 4 // 5
+        open_ended = self.timed or (evaluations and method.extendable)
+        return Plan(
+            model=model,
+            method=method,
+            seed=filled("seed", secrets.randbits(32)),
+            sweeps=None if open_ended else sweeps,
+            evaluations=None if self.timed else evaluations,
+            tune_sweeps=tune_sweeps,
+            measure_every=filled("measure_every", method.measure_every(model, sweeps)),
+            chains=chains,
+            trace_points=filled("trace_points", self.trace_points),
+            draw_limit=filled("draw_limit", self.draw_limit),
+            initial_state=self.initial_state,
+            moves=self.moves,
+        )
+
+
+def with_temperatures(plan: Plan) -> Plan:
+    """The plan with its method's temperatures, unless each chain finds those for itself."""
+    if plan.model.independent_chains:
+        return plan
+    return replace(plan, method=plan.method.with_temperatures(plan.model.landscape(None).scales))
+
+
+def _sweeps_within(evaluations: int, chains: int, width: int) -> int:
+    fewest = chains * max(10 * width, 200)
+    if evaluations < fewest:
+        raise ValueError(f"evaluations must be at least {fewest:,} for {chains} chains")
+    return evaluations // (chains * width)

@@ -1,0 +1,1 @@
+"""Quenches, merges and recombination of spins: ways to low energies that do not sample."""
