@@ -30,6 +30,7 @@ def run(
     comm: Any = None,
     *,
     evaluations: int | None = None,
+    ess: float | None = None,
     tune_sweeps: int | None = None,
     measure_every: int | None = None,
     checkpoint_every: float | None = None,
@@ -42,7 +43,10 @@ def run(
 ) -> Result:
     """Run `method` on `model` for `sweeps` sweeps, tuning and burn-in included.
 
-    A density may be given `evaluations` over all its chains instead.
+    A density, tour or problem may be given `evaluations` over all its chains instead. With neither,
+    the run goes on in doubling rounds until it is certified, or to a cap. For a density that takes
+    `ess` effective draws of every parameter, by default 4,000.
+
     With an `output`, the run checkpoints there, and the same call resumes or extends it. At
     `time_limit` seconds, or on SIGUSR1, it stops with `finished` false. On Ctrl-C it checkpoints
     and raises `Interrupted`; on SIGTERM it checkpoints and passes the signal on. Every rank of
@@ -51,7 +55,7 @@ def run(
     options: dict[str, Any] = {"sweeps": sweeps, "seed": seed, "time_limit": time_limit}
     options |= {"tune_sweeps": tune_sweeps, "measure_every": measure_every, "chains": chains}
     options |= {"checkpoint_every": checkpoint_every, "trace_points": trace_points}
-    options |= {"evaluations": evaluations, "draw_limit": draw_limit, "moves": moves}
+    options |= {"evaluations": evaluations, "draw_limit": draw_limit, "moves": moves, "ess": ess}
     return _execute(model, method, output, comm, progress, initial_state=initial_state, **options)
 
 

@@ -3,6 +3,7 @@
 As a script, prints a digest of the result of each spin model.
 """
 
+import dataclasses
 import hashlib
 
 import numpy as np
@@ -117,6 +118,28 @@ CASES |= {
         RandomSwaps((1.4, 1.5, 1.6)),
         {"sweeps": 30, "moves": [FlipAll()]},
     ),
+}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Brief(L):
+    """A lattice whose first round is too short."""
+
+    @property
+    def traits(self):
+        return dataclasses.replace(super().traits, default_sweeps=100)
+
+
+class BriefTour(pt.Tour):
+    traits = dataclasses.replace(TOUR.traits, default_evaluations=20_000)
+
+
+# They are given no budget, and take every round.
+ROUNDS = {
+    "parallel": (Brief((70, 5)), PT(0.5, 2), {}),
+    "simulated": (Brief((70, 5)), ST(0.5, 2), {}),
+    "ensemble": (Brief((6, 6), samples=70), PT(0.3, 2), {}),
+    "tour": (BriefTour(TOUR.coordinates), PT(), {"chains": 4}),
 }
 
 

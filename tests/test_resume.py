@@ -43,7 +43,9 @@ def test_an_extended_run_equals_a_fresh_one(case, output):
     first = cases.run(case, output=output, seed=None)
     longer = 3 * first.sweeps + 1
     recorded = {"tune_sweeps": first.job["tune_sweeps"]}
-    extended = cases.run(case, output=output, sweeps=longer, seed=None)
+    # Without tune_sweeps, an uncertified density would tune again.
+    kept = recorded if isinstance(cases.CASES[case][0], pt.Density) else {}
+    extended = cases.run(case, output=output, sweeps=longer, seed=None, **kept)
     assert fingerprint(extended) == fingerprint(
         cases.run(case, sweeps=longer, seed=first.seed, **recorded)
     )

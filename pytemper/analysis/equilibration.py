@@ -16,6 +16,8 @@ FEWEST_BINS = 8
 FEWEST_INDEPENDENT_BINS = 8
 FEWEST_ROUND_TRIPS = 5
 MOST_NAMED = 8
+# The checks that no longer run can pass.
+UNMENDABLE = {"frozen", "trapped", "improper"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ class Doubt:
     message: str
     levels: NDArray[np.bool_]
     samples: list[int] = field(default_factory=list)
+
+    @property
+    def mendable(self) -> bool:
+        """Whether a longer run may remove it."""
+        return self.check not in UNMENDABLE
 
 
 def everywhere(check: str, message: str, levels: int, failed: bool | np.bool_ = True) -> Doubt:

@@ -16,6 +16,7 @@ from pytemper.storage.tree import Tree
 # Raise this whenever a job and its seed come to give other numbers, in the run or in its analysis.
 REVISION = 2
 FUNCTION = "function"
+BUDGET = ("sweeps", "evaluations", "rounds", "ess")  # what extending a run may change
 Description = dict[str, Any]
 
 

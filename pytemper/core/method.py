@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from pytemper.core.model import Capability, Landscape, Model, Scales
 from pytemper.core.move import Move
 from pytemper.core.options import Options, Registry
+from pytemper.core.run import Run
 from pytemper.parallel.world import World
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ class Plan:
     draw_limit: int
     initial_state: Any
     moves: tuple[Move, ...] = ()  # made in each sweep, after the model's own
+    rounds: int = 1  # the most that it may take. Each after the first doubles the budget
+    ess: float | None = None  # the effective draws that certify a model that has draws
 
 
 class Method(Options, ABC):
@@ -41,6 +44,7 @@ class Method(Options, ABC):
     bridges: ClassVar[bool] = True  # neighbouring levels overlap, and give the free energy
     extendable: ClassVar[bool] = True
     takes_ensembles: ClassVar[bool] = True
+    most_rounds: ClassVar[int] = 4  # of a run that is given no budget
     chain_per_rank: ClassVar[bool] = False  # by default, where the budget is time
 
     def __init_subclass__(cls) -> None:
@@ -81,12 +85,29 @@ class Method(Options, ABC):
         """How many of a run's sweeps to spend on tuning."""
         return 0
 
+    def tuning_within(self, sweeps: int, model: Model) -> int:
+        """The same, but at least a fifth if the model's move tunes itself."""
+        return max(self.tune_sweeps(sweeps), sweeps // 5 if model.traits.adapts else 0)
+
     def measure_every(self, model: Model, sweeps: int) -> int:
         """It may depend on `sweeps` only if the run cannot be extended."""
         return 1 if model.samples == 1 and not model.traits.adapts else model.traits.measure_every
 
     @abstractmethod
     def sampler(self, plan: Plan, landscape: Landscape, world: World) -> "Sampler": ...
+
+
+class WholeRunMethod(Method):
+    """A method that lays out its own chains and rounds. Its only budget is evaluations."""
+
+    @abstractmethod
+    def run(self, plan: Plan, world: World) -> Run: ...
+
+    def tuning_within(self, sweeps: int, model: Model) -> int:
+        return 0
+
+    def sampler(self, plan: Plan, landscape: Landscape, world: World) -> "Sampler":
+        raise TypeError(f"{self.kind} has a run of its own, and no sampler")
 
 
 def check_fit(method: Method, model: Model) -> None:

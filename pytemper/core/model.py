@@ -38,6 +38,7 @@ class Traits:
 
     default_sweeps: int = 10_000
     default_evaluations: int | None = None  # for each chain; only if the model counts them
+    default_ess: float | None = None  # only if the model has draws
     # Sweeps between measurements, and between swaps, for these to add little to their cost.
     measure_every: int = 1
     swap_every: int = 1
@@ -154,6 +155,10 @@ class Model(Options, ABC):
     def with_defaults(self) -> Self:
         """These options, with any that were left to None filled in."""
         return self
+
+    def default_method(self) -> Any:
+        """A sampling method of its own, which takes the place of parallel tempering."""
+        return None
 
     @property
     @abstractmethod

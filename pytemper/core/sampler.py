@@ -1,6 +1,8 @@
 """One run of a method in a landscape."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -9,6 +11,7 @@ from pytemper.core.arrays import Floats
 from pytemper.core.method import Plan
 from pytemper.core.model import Landscape
 from pytemper.core.records import Minima, Records, Trace, bin_count, records_memory
+from pytemper.core.run import Run
 from pytemper.core.stored import Stateful
 from pytemper.core.streams import Streams, generator
 from pytemper.core.walkers import Request
@@ -22,19 +25,30 @@ NEVER = 2**60
 ADAPTATIONS = (1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 7 / 8, 1)
 
 
-class Sampler(ABC):
+@dataclass(frozen=True)
+class Round:
+    """A stretch of a run that first tunes, and then measures."""
+
+    start: int
+    tuned_at: int  # the sweep at which tuning freezes
+    doublings: int = 0  # of the budget so far
+
+    def at_shares(self, shares: Iterable[float], start: int = 0) -> list[int]:
+        """The sweeps at these shares of its tuning, or of the part of that after `start`."""
+        start = max(start, self.start)
+        return sorted({start + int(share * (self.tuned_at - start)) for share in shares} - {start})
+
+
+class Sampler(Run):
     """Kernels do the sweeps; Python steps in at events, which fall on fixed sweep counts."""
 
     records: Records
-    layout_from = 0  # the sweep from which the walkers, and so their layout, stay the same
 
     def __init__(self, plan: Plan, landscape: Landscape, world: World) -> None:
-        self.plan, self.landscape, self.world = plan, landscape, world
-        self.sweep = 0
+        super().__init__(plan, world)
+        self.landscape, self.round = landscape, Round(0, plan.tune_sweeps)
         self.trace = Trace(plan.trace_points, plan.measure_every)
         self.minima = Minima()
-        shares = ADAPTATIONS if plan.model.traits.adapts else ()
-        self._adaptations = sorted({int(share * plan.tune_sweeps) for share in shares})
         self._announced: Floats | None = None
 
     # What a method defines
@@ -58,8 +72,11 @@ class Sampler(ABC):
         """The next sweep after which to call `on_event`."""
         return NEVER
 
-    def on_event(self) -> None:  # noqa: B027
+    def on_event(self) -> None:
         """Called on reaching `next_event()`, and when the rule pauses."""
+
+    def on_round(self) -> None:
+        """Called when a new `round` begins to tune, before any of its sweeps."""
 
     def stateful(self) -> dict[str, Stateful]:
         """What is checkpointed, by name."""
@@ -113,25 +130,47 @@ class Sampler(ABC):
     def quench(self) -> None:
         self.minima.add(self.sweep, self.search.quench(self.sweep))
 
-    # What the driver uses; `Chains` has the same
+    # As a `Run`
 
     def useful_ranks(self) -> int:
         return self.plan.model.useful_ranks(self.request(), self.world.size)
 
     def memory(self) -> int:
-        """About how many bytes the busiest rank takes."""
         model, ranks = self.plan.model, self.useful_ranks()
         records = records_memory(self.bins, self.request().rungs, model.samples, ranks)
         return model.memory(self.request(), ranks) + records + Trace.BYTES * self.plan.trace_points
 
     def result_memory(self) -> int:
-        """About how many more it takes to hold the other ranks' parts of the result."""
         samples = self.plan.model.samples
         return records_memory(self.bins, 0, samples - samples // self.useful_ranks())
 
     @property
     def done(self) -> bool:
-        return self.sweep >= (self.plan.sweeps or NEVER)
+        return self.sweep >= (self.end or NEVER)
+
+    @property
+    def end(self) -> int | None:
+        return self.plan.sweeps and self.plan.sweeps << self.round.doublings
+
+    @property
+    def tuning(self) -> bool:
+        return self.sweep < self.round.tuned_at
+
+    @property
+    def at_cap(self) -> bool:
+        return self.round.doublings + 1 >= self.plan.rounds
+
+    def next_round(self) -> None:
+        self.begin_round(self.sweep, self.round.doublings + 1)
+
+    def begin_round(self, sweeps: int, doublings: int) -> None:
+        """Tune again for the usual share of the next `sweeps`. With no share, just measure on."""
+        if tuning := self.plan.method.tuning_within(sweeps, self.plan.model):
+            self.round = Round(self.sweep, self.sweep + tuning, doublings)
+            self.on_round()
+            self._announce_ladder()
+        else:
+            self.round = replace(self.round, doublings=doublings)
 
     @property
     def layout(self) -> dict[str, Any]:
@@ -141,8 +180,10 @@ class Sampler(ABC):
         return self.walkers.reached(target)
 
     def start(self, saved: Tree | None) -> None:
-        """Begin the run, or take it up from a checkpoint."""
         self.sweep = stored.whole(saved, "sweep", 0, 2**44) if saved else 0
+        if saved and "round" in saved:
+            start, tuned_at, doublings = (stored.whole(saved["round"], n) for n in vars(self.round))
+            self.round = Round(start, tuned_at, min(doublings, self.plan.rounds - 1))
         self.build(saved)
         self._announce_ladder()
         if saved is None:
@@ -156,12 +197,13 @@ class Sampler(ABC):
                 raise stored.invalid(name, f"cannot hold sweep {self.sweep}")
 
     def next_adaptation(self) -> int:
-        return next((sweep for sweep in self._adaptations if sweep > self.sweep), NEVER)
+        if not (self.tuning and self.plan.model.traits.adapts):
+            return NEVER
+        return next(sweep for sweep in self.round.at_shares(ADAPTATIONS) if sweep > self.sweep)
 
     def advance(self, stop: int) -> bool:
-        """Run to `stop` or to the next event, and tell whether there was an event."""
         event, adaptation = self.next_event(), self.next_adaptation()
-        stop = min(stop, event, adaptation, self.plan.sweeps or NEVER, self.sweep + 2**16)
+        stop = min(stop, event, adaptation, self.end or NEVER, self.sweep + 2**16)
         stop = min(stop, self.records.full_at, self.trace.full_at)
         rule, recorder = self.rule(stop), self.records.recorder(self.trace)
         with self.landscape.sweeping():
@@ -173,7 +215,7 @@ class Sampler(ABC):
         if self.sweep == self.trace.full_at:
             self.trace.thin()
         for move in self._moves if self.sweep == adaptation else ():
-            move.adapt(self.slots, self.sweep, last=self.sweep == self.plan.tune_sweeps)
+            move.adapt(self.slots, self.sweep, last=not self.tuning)
         if self.sweep != event and not rule.paused:
             return False
         self.on_event()
@@ -181,9 +223,9 @@ class Sampler(ABC):
         return True
 
     def save(self) -> Tree:
-        """The checkpoint. Apart from what is in pieces, it is whole on rank 0 only."""
         tree = {name: saved for name, part in self.stateful().items() if (saved := part.save())}
         tree["trace"]["points"] = self.trace.points[: self.sweep // self.trace.stride].copy()
+        tree["round"] = dict(vars(self.round))
         return {"sweep": self.sweep, "minima": self.minima.save(self.walkers.spread), **tree}
 
     def _announce_ladder(self) -> None:

@@ -181,6 +181,7 @@ class Density(Model):
         batch = VECTORIZED_BATCH if self.vectorized else COMPILED_BATCH if quick else 1
         return Traits(
             default_evaluations=250_000 if quick else 100_000,
+            default_ess=4000.0,
             measure_every=8 if quick else 1,  # draws are kept at every sweep whatever this is
             batch=self.batch or batch,
             typical_levels=4 + math.isqrt(9 * self.dim),

@@ -85,7 +85,7 @@ class DensityResult(ChainsResult):
 
     def _kept_rows(self, chain: Result) -> Floats:
         """A chain's stored draws after its burn-in."""
-        rows, start = np.asarray(chain._part("space")["draws"]), self.job["tune_sweeps"]
+        rows, start = np.asarray(chain._part("space")["draws"]), chain.tuned_at
         burn_in = start + BURN_IN * max(chain.sweeps - start, 0)
         return rows[np.searchsorted(rows[:, 0], burn_in, "right") :]
 

@@ -1,8 +1,8 @@
 """What the ladder methods share: their options and the course of tuning.
 
 A run has three parts. A survey cools one walker across the range, and its mean energies give the
-number and spacing of the levels. Rounds of the method itself then refine the ladder. At
-`tune_sweeps` it freezes, and measurement begins.
+number and spacing of the levels. Stages of the method itself then refine the ladder. At
+`tune_sweeps` it freezes, and measurement begins. A later round repeats the stages.
 """
 
 import math
@@ -19,7 +19,7 @@ from pytemper.core.arrays import Floats
 from pytemper.core.method import Plan
 from pytemper.core.model import Landscape, Scales
 from pytemper.core.records import STAGE_BINS, Records
-from pytemper.core.sampler import NEVER, Sampler
+from pytemper.core.sampler import NEVER, Round, Sampler
 from pytemper.core.stored import Stateful
 from pytemper.kernels import numerics
 from pytemper.kernels.core import Rule
@@ -97,14 +97,20 @@ class LadderSampler(Sampler):
         steps = spacing.geometric(method.t_max, method.t_min, max(count, 2))
         self.survey = Cooling(steps, sweeps, len(steps))
         self.layout_from = sweeps
-        rest = plan.tune_sweeps - sweeps
-        self.rounds = sorted({sweeps + int(rest * end) for end in self.round_ends()} - {sweeps})
+        self._stages: tuple[Round | None, list[int]] = None, []
+
+    @property
+    def stages(self) -> list[int]:
+        """The sweeps at which the present round's stages of tuning end."""
+        if self._stages[0] is not self.round:
+            self._stages = self.round, self.round.at_shares(self.stage_ends(), self.survey.sweeps)
+        return self._stages[1]
 
     def needs_survey(self) -> bool:
         return True
 
     @abstractmethod
-    def round_ends(self) -> list[float]:
+    def stage_ends(self) -> list[float]:
         """As shares of the tuning after the survey, up to 1."""
 
     @abstractmethod
@@ -113,7 +119,7 @@ class LadderSampler(Sampler):
 
     @abstractmethod
     def tune(self) -> None:
-        """End a round."""
+        """End a stage."""
 
     @abstractmethod
     def ladder_rule(self) -> Rule: ...
@@ -166,7 +172,7 @@ class LadderSampler(Sampler):
         return self.survey.rule(self.sweep, stop) if self.surveying else self.ladder_rule()
 
     def next_event(self) -> int:
-        ends = (self.survey.sweeps, *self.rounds)
+        ends = (self.survey.sweeps, *self.stages)
         return next((end for end in ends if end > self.sweep), NEVER)
 
     def next_quench(self) -> int:
@@ -178,10 +184,13 @@ class LadderSampler(Sampler):
     def on_event(self) -> None:
         if self.sweep == self.survey.sweeps:
             self.begin(self._surveyed_ladder(), self.records)
-        elif self.sweep in self.rounds:
+        elif self.sweep in self.stages:
             self.tune()
-            if self.sweep == self.plan.tune_sweeps:
+            if not self.tuning:
                 self.renew(self.records.temperatures)
+
+    def on_round(self) -> None:
+        self.tune()  # from all that the last round measured
 
     def _surveyed_ladder(self) -> Floats:
         """Levels at equal steps of thermodynamic length, whose square is -dE dbeta."""

@@ -45,7 +45,7 @@ class _Sampler(Sampler):
         self.on_event()
 
     def next_event(self) -> int:
-        return self.plan.tune_sweeps if self.sweep < self.plan.tune_sweeps else NEVER
+        return self.round.tuned_at if self.tuning else NEVER
 
     def on_event(self) -> None:
         self.begin_records(np.array([self.plan.method.temperature]))

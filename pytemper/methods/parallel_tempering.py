@@ -91,7 +91,7 @@ class _Sampler(LadderSampler):
     def needs_survey(self) -> bool:
         return not self.plan.method.temperatures
 
-    def round_ends(self) -> list[float]:
+    def stage_ends(self) -> list[float]:
         return [1 / 16, 1 / 8, 1 / 4, 1 / 2, 1]
 
     def begin(self, temperatures: Floats, survey: Records | None) -> None:

@@ -21,9 +21,9 @@ from pytemper.methods.weights import Weights, integrated
 from pytemper.parallel.world import World
 from pytemper.storage.tree import Tree
 
-ROUNDS = 64
-RESPACE_ROUND = 6  # after which the levels are spaced again
-FORGETTING = slice(12, 49, 6)  # rounds that start afresh if some level is still seldom visited
+STAGES = 64
+RESPACE_STAGE = 6  # after which the levels are spaced again
+FORGETTING = slice(12, 49, 6)  # stages that start afresh if some level is still seldom visited
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,8 @@ class _Sampler(LadderSampler):
     def request(self) -> Request:
         return replace(super().request(), paired=False)
 
-    def round_ends(self) -> list[float]:
-        return [(i + 1) / ROUNDS for i in range(ROUNDS)]
+    def stage_ends(self) -> list[float]:
+        return [(i + 1) / STAGES for i in range(STAGES)]
 
     def spaced(self, temperatures: Floats, lengths: Floats) -> Floats:
         """Closer at the cold end, where the walker is slow and its weights are hardest to learn."""
@@ -105,14 +105,14 @@ class _Sampler(LadderSampler):
             self.weights.guess(-np.diff(self.landscape.guess_log_z(self.ladder, draws)), 1)
 
     def tune(self) -> None:
-        last = self.sweep == self.plan.tune_sweeps
+        last = not self.tuning
         visits = self.records.counts.sum(0)
-        due = len(self.rounds) == ROUNDS and self.sweep == self.rounds[RESPACE_ROUND]
+        due = len(self.stages) == STAGES and self.sweep == self.stages[RESPACE_STAGE]
         # Across a wide gap, the variances at its ends say little.
         fine = len(visits) > 2 and (self.ladder[1:] < 1.5 * self.ladder[:-1]).all()
         if due and fine and not self.plan.method.temperatures and visits.min() > 100:
             self._respace()
-        elif self.sweep in self.rounds[FORGETTING] and visits.min() < visits.mean() / 10:
+        elif self.sweep in self.stages[FORGETTING] and visits.min() < visits.mean() / 10:
             # What was seen out of equilibrium, in one valley, would outweigh all that follows.
             self.weights.update(self.records, exploring=True)
             steps = np.diff(self.weights.values - self.weights.wanted)

@@ -52,7 +52,7 @@ class Weights:
         self._integrate(self.steps(records))
         if exploring:
             visits = records.counts.sum(0) / numerics.exps(self.wanted)
-            # A seldom visited level gains weight in every round, until it has been measured.
+            # A seldom visited level gains weight in every stage, until it has been measured.
             self.push = np.where(visits < visits.mean() / 20, 1.15 * self.push + 0.5, 0)
             self.values += self.push - numerics.logs(visits + visits.mean() / 100 + 1)
 

@@ -85,7 +85,7 @@ def observable(
 
 def by_logarithmic_bin(axes: Any, result: Result, colour: str, estimate: Callable[..., Any]) -> Any:
     bins = result.measurements.logarithmic_bins()
-    measured = result.sweeps - result.job["tune_sweeps"]
+    measured = result.sweeps - result.tuned_at
     found = [estimate(data) for _, data in bins]
     sweeps = [measured * end / bins[-1][0] for end, _ in bins]
     errors = [e.error[0] if np.isfinite(e.error[0]) else np.nan for e in found]

@@ -60,8 +60,14 @@ def _seeds(result: Result) -> str:
 def _run_lines(result: Result) -> Iterator[str]:
     job = result.job
     yield f"{result.model_name}; {report_of(result).algorithm}, {_seeds(result)}"
-    planned = f" of {job['sweeps']:,}" if job["sweeps"] and not result.finished else ""
-    tuning = f" ({job['tune_sweeps']:,} to tune)" if job["tune_sweeps"] else ""
+    planned = (
+        f" of {job['sweeps']:,}"
+        if job["sweeps"] and not result.finished and job.get("rounds", 1) == 1
+        else ""
+    )
+    tuning = (
+        f" (measured from {result.tuned_at:,})" if result.tuned_at and not result.is_search else ""
+    )
     yield f"{result.sweeps:,}{planned} sweeps{tuning}; {_verdict(result)}"
     if result.scouting:
         best = f"best energy {result.best_energy:.12g} at {result.best_state}"
@@ -83,7 +89,9 @@ def _run_lines(result: Result) -> Iterator[str]:
             yield "These are averages while cooling, not in equilibrium."
     yield from (_warning(result, doubt) for doubt in result.doubts)
     if result.doubts:
-        yield "! Do not trust the marked rows. A larger budget extends the run."
+        longer = all(doubt.mendable for doubt in result.doubts)
+        remedy = "A larger budget extends the run." if longer else "A longer run will not help."
+        yield f"! Do not trust the marked rows. {remedy}"
 
 
 def _comparison_row(name: str, result: Result) -> dict[str, str]:

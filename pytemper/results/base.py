@@ -73,7 +73,9 @@ class Result:
         self.members: dict[str, Result] = {}  # the runs that it pools, by file
         self.left_out: list[str] = []  # those of them that have measured too little
         self.is_search: bool = self._about["searches"]
-        self.tuning: bool = self.sweeps < self.job["tune_sweeps"] and not self.is_search
+        # The sweep at which tuning last froze, or will.
+        self.tuned_at: int = tree.get("round", {}).get("tuned_at", self.job["tune_sweeps"])
+        self.tuning: bool = self.sweeps < self.tuned_at and not self.is_search
         # Of independent chains, the first stands for all where they cannot be pooled.
         self._lead: Tree = tree["chains"]["0"] if "chains" in tree else tree
 

@@ -2,7 +2,7 @@
 
 import json
 
-from pytemper.core.description import completed
+from pytemper.core.description import BUDGET, completed
 from pytemper.results.base import Result
 
 
@@ -10,7 +10,7 @@ def _same_but_for_seeds(first: Result, second: Result) -> bool:
     """Either may have been extended."""
 
     def unseeded(result: Result) -> str:
-        free = ("seed", "sweeps", "evaluations") if result._about["extendable"] else ("seed",)
+        free = ("seed", *BUDGET) if result._about["extendable"] else ("seed",)
         job = {key: value for key, value in completed(result.job).items() if key not in free}
         return json.dumps(job | {"model": job["model"] | {"seed": None}}, sort_keys=True)
 
@@ -52,7 +52,7 @@ def _ready(runs: list[Result]) -> list[Result]:
     """Runs weigh the same, so one that has measured under half as long as the rest adds noise."""
     if runs[0].is_search:
         return [run for run in runs if run.sweeps]
-    lengths = [run.sweeps - run.job["tune_sweeps"] for run in runs]
+    lengths = [run.sweeps - run.tuned_at for run in runs]
     finished = [length for length, run in zip(lengths, runs, strict=True) if run.finished]
     least = max(min(finished, default=max(lengths)) / 2, 1)
     return [run for run, length in zip(runs, lengths, strict=True) if length >= least]

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -11,9 +11,10 @@ import numpy as np
 
 from pytemper.core import stored
 from pytemper.core.journal import Journal, OutOfTime
-from pytemper.core.method import Method, Plan
+from pytemper.core.method import Method, Plan, WholeRunMethod
 from pytemper.core.model import Chain, Model
 from pytemper.core.records import Trace, bin_count, records_memory
+from pytemper.core.run import Run
 from pytemper.core.sampler import NEVER, Sampler
 from pytemper.core.walkers import Request
 from pytemper.parallel.spread import portion
@@ -29,24 +30,23 @@ def width_of(model: Model, method: Method) -> int:
     return walkers * traits.replicas_in_batch(walkers) * traits.proposals
 
 
-def sampler_of(plan: Plan, world: World, alarm: Alarm) -> "Sampler | Chains":
+def run_of(plan: Plan, world: World, alarm: Alarm) -> Run:
+    if isinstance(plan.method, WholeRunMethod):
+        return plan.method.run(plan, world)
     if plan.model.independent_chains:
         return Chains(plan, world, alarm)
     return plan.method.sampler(plan, plan.model.landscape(None), world)
 
 
-class Chains:
-    """This rank's share of the chains, with the interface of one `Sampler`.
+class Chains(Run):
+    """This rank's share of the chains.
 
     With more ranks than chains, each chain has a team of ranks that share its evaluations.
     """
 
-    layout_from = 0
-    cost = 1
-
     def __init__(self, plan: Plan, world: World, alarm: Alarm) -> None:
-        self.plan, self.model, self.world, self.alarm = plan, plan.model, world, alarm
-        self.sweep = 0
+        super().__init__(plan, world)
+        self.model, self.alarm = plan.model, alarm
         self.members: dict[int, Sampler] = {}
         self._journals: dict[int, Journal] = {}
         self._begun = False  # whether every chain on every rank has been set up
@@ -54,11 +54,11 @@ class Chains:
         self._request = Request(plan.seed, 1, plan.method.width(self.model.traits.typical_levels))
         self._teams = min(world.size, plan.chains)
         self._team_size = self.model.useful_ranks(self._request, world.size // self._teams)
-        self.layout: dict[str, Any] = {
-            "layout": "independent chains",
-            "ranks_used": self.useful_ranks(),
-        }
-        self.layout["ranks_per_chain"] = self._team_size
+
+    @property
+    def layout(self) -> dict[str, Any]:
+        ranks = {"ranks_used": self.useful_ranks(), "ranks_per_chain": self._team_size}
+        return {"layout": "independent chains", **ranks}
 
     def useful_ranks(self) -> int:
         return self._teams * self._team_size
@@ -125,14 +125,57 @@ class Chains:
         member.start(saved)
         return member
 
+    def _evaluations_left(self, member: Sampler) -> int:
+        assert self.plan.evaluations is not None
+        budget = self.plan.evaluations // self.plan.chains << member.round.doublings
+        spare = member.landscape.descent_cost * member.plan.method.searches
+        return max(budget - member.landscape.evaluations - spare, 0)
+
     def _end(self, member: Sampler) -> int:
         """A sweep that this chain can reach within its budget."""
-        end = self.plan.sweeps or NEVER
+        end = member.end or NEVER
         if self.plan.evaluations is None:
             return end
-        left = self.plan.evaluations // self.plan.chains - member.landscape.evaluations
-        left -= member.landscape.descent_cost * member.plan.method.searches
-        return min(end, member.sweep + max(left, 0) // (member.cost * self.model.traits.proposals))
+        cost = member.cost * self.model.traits.proposals
+        return min(end, member.sweep + self._evaluations_left(member) // cost)
+
+    @property
+    def end(self) -> int | None:
+        return next((member.end for member in self.members.values()), self.plan.sweeps)
+
+    @property
+    def tuning(self) -> bool:
+        return not self._begun or any(member.tuning for member in self.members.values())
+
+    @property
+    def at_cap(self) -> bool:
+        return all(member.at_cap for member in self.members.values())
+
+    def next_round(self) -> None:
+        for member in self.members.values():
+            member.next_round()
+        self.sweep = self._furthest(lambda tree: tree["sweep"])
+
+    def tune_again(self) -> None:
+        """Only a move that tunes itself can have been the cause, and it may have missed modes."""
+        for member in self.members.values() if self.model.traits.adapts else ():
+            sweeps = (member.end or 0) - member.sweep
+            if self.plan.evaluations:
+                spent = max(member.landscape.evaluations, 1)
+                sweeps = member.sweep * self._evaluations_left(member) // spent
+            # A short extension is not worth the loss of what has been measured.
+            if sweeps >= member.sweep:
+                member.begin_round(sweeps, member.round.doublings)
+
+    def _furthest(self, sweep_of: Callable[[Tree], int]) -> int:
+        """The greatest over all ranks' chains of a sweep in their `_progress`."""
+        furthest = np.array([max(map(sweep_of, map(self._progress, self.members)), default=0)])
+        self.world.greatest(furthest)
+        return int(furthest[0])
+
+    def _progress(self, index: int) -> Tree:
+        member = self.members[index]
+        return self._fallbacks.get(index) or {"sweep": member.sweep, "round": vars(member.round)}
 
     @property
     def done(self) -> bool:
@@ -144,7 +187,7 @@ class Chains:
         """A target is checked at events, of which each doubling of the sweeps has eight."""
         gap = max(16, 1 << self.sweep.bit_length() >> 4)
         event = self.sweep + gap - self.sweep % gap
-        stop = min(stop, event, self.plan.sweeps or NEVER)
+        stop = min(stop, event, self.end or NEVER)
 
         def advance_all() -> None:
             with contextlib.suppress(OutOfTime):
@@ -183,11 +226,9 @@ class Chains:
         journals = ((str(index), kept) for index in mine if (kept := mine[index].save()))
         tree: Tree = {"journals": self._group(journals)}
         if self._begun:
-            sweeps = (self._fallbacks.get(i, {}).get("sweep", self.members[i].sweep) for i in mine)
-            furthest = np.array([max(sweeps, default=0)])
-            self.world.greatest(furthest)
-            chains = self._group((str(index), self._tree(index)) for index in mine)
-            tree |= {"sweep": min(self.sweep, int(furthest[0])), "chains": chains}
+            tree["sweep"] = min(self.sweep, self._furthest(lambda chain: chain["sweep"]))
+            tree["round"] = {"tuned_at": self._furthest(lambda chain: chain["round"]["tuned_at"])}
+            tree["chains"] = self._group((str(index), self._tree(index)) for index in mine)
         return tree
 
     def _group(self, trees: Iterable[tuple[str, Tree]]) -> Tree | Branches:

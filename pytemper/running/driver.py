@@ -7,8 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pytemper.core.sampler import Sampler
-from pytemper.running.chains import Chains
+from pytemper.core.run import Run
 from pytemper.running.job import Job
 from pytemper.running.progress import Progress
 from pytemper.running.stopping import Alarm
@@ -71,11 +70,11 @@ def _gap(job: Job, write: float) -> float:
 
 def drive(
     job: Job,
-    sampler: Sampler | Chains,
+    run: Run,
     status: Status,
     alarm: Alarm,
     began: float,
-    checkpoint: Callable[[], None],
+    checkpoint: Callable[[], object],
     progress: Progress,
 ) -> bool:
     """Run, from the time `began`, until finished, out of time or signalled.
@@ -84,26 +83,26 @@ def drive(
     """
     spent = status.seconds
     saved, pace, stretch, swept = time.monotonic(), _Pace(), 0, False
-    gap = _gap(job, sampler.memory() / BYTES_PER_SECOND)
+    gap = _gap(job, run.memory() / BYTES_PER_SECOND)
     if (allowed := min(alarm.deadline, alarm.wall) - saved) > 1:
         gap = min(gap, allowed / 2)  # an early write shows how long the last will take
-    event = sampler.sweep > 0 and status.finished
+    event = run.sweep > 0 and status.finished
     while True:
         # Ranks must decide alike, so each decision uses the maximum over all of them.
         now = time.monotonic()
         end = now + pace.plain_sweep + pace.ending
         lateness = end + pace.event * job.timed - alarm.deadline, end + pace.event - alarm.wall
         due = now - saved >= gap
-        shared = np.array([*lateness, due, pace.sweep, alarm.raised, not sampler.done])
-        sampler.world.greatest(shared)
+        shared = np.array([*lateness, due, pace.sweep, alarm.raised, not run.done])
+        run.world.greatest(shared)
         overtime, overstay, due, slowest, signalled, busy = shared.tolist()
         status.seconds = spent + now - began
         if job.timed and overtime >= 0:
             status.spent_budget = max(status.spent_budget, job.time_limit or 0)
-        reached = event and job.target is not None and sampler.reached(job.target)
+        reached = event and job.target is not None and run.reached(job.target)
         stopped = signalled or overstay >= 0
         status.finished = not busy or reached or (job.timed and overtime >= 0 and not stopped)
-        progress.show(sampler, status.seconds)
+        progress.show(run, status.seconds)
         if status.finished or stopped or overtime >= 0:
             return swept
         if due and swept:
@@ -113,8 +112,8 @@ def drive(
             continue
         seconds = min(STRETCH_SECONDS, max(_gap(job, 0), 1e-3), -overtime, -overstay)
         stretch = max(1, min(4 * stretch, int(seconds / max(slowest, 1e-9))))
-        start, cost = sampler.sweep, sampler.cost
-        event, swept = sampler.advance(start + stretch), True
-        pace.note(time.monotonic() - now, sampler.sweep - start, event)
-        if sampler.cost != cost:
+        start, cost = run.sweep, run.cost
+        event, swept = run.advance(start + stretch), True
+        pace.note(time.monotonic() - now, run.sweep - start, event)
+        if run.cost != cost:
             stretch = 1

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from pytemper import checks
-from pytemper.core.method import METHODS, Method, Plan, check_fit
+from pytemper.core.method import METHODS, Method, Plan, WholeRunMethod, check_fit
 from pytemper.core.model import Capability, Model
 from pytemper.core.move import Move
 from pytemper.methods import Evolution, ParallelTempering, Reheating
@@ -14,6 +14,7 @@ from pytemper.running.chains import width_of
 from pytemper.running.recorded import Recorded, left_at_default
 
 FEWEST_CHAINS, MOST_CHAINS = 4, 2**16
+FEWEST_EFFECTIVE_DRAWS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,7 @@ class Job:
     draw_limit: int = 100_000
     initial_state: Any = None
     moves: tuple[Move, ...] = ()
+    ess: float | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.model, Model):
@@ -58,9 +60,12 @@ class Job:
             trace_points=partial(checks.whole, high=2**26),
             initial_state=lambda _, state: self.model.check_state(state),
             moves=self._check_moves,
+            ess=partial(checks.real, low=FEWEST_EFFECTIVE_DRAWS, high=1e9),
         )
         if self.evaluations and not self.model.traits.default_evaluations:
             raise ValueError(f"a {self.model.kind} takes sweeps, not evaluations")
+        if self.ess and not (self.model.traits.default_ess and self.task == "run"):
+            raise ValueError("ess applies only to sampling a density")
         if self.evaluations and self.sweeps:
             raise ValueError("give either sweeps or evaluations, not both")
         if self.target is not None and self.task != "solve":
@@ -88,9 +93,14 @@ class Job:
             names |= left_at_default(self.method, "method.")
         return names if self.sweeps or self.evaluations or self.timed else names | {"budget"}
 
+    @property
+    def _counts_sweeps(self) -> bool:
+        """Whether it has an option that is stated in sweeps."""
+        return bool(self.sweeps or self.measure_every or self.moves) or self.tune_sweeps is not None
+
     def _default_method(self, model: Model) -> Method:
         if self.task == "run":
-            return ParallelTempering()
+            return (not self._counts_sweeps and model.default_method()) or ParallelTempering()
         if model.samples > 1:
             scales = model.landscape(None).scales
             return ParallelTempering(scales.cold / 2, scales.hot, levels=16, replicas=2)
@@ -104,9 +114,36 @@ class Job:
             method = recorded.fill("method", self.method or self._default_method(model))
         method = method.with_defaults(model)
         check_fit(method, model)
+        if isinstance(method, WholeRunMethod) and (self._counts_sweeps or self.task != "run"):
+            raise ValueError(f"{method.kind} takes only evaluations or ess, and has no sweeps")
         if self.timed and not method.extendable:
             raise ValueError(f"{method.kind} needs sweeps, not just a time limit")
         return method
+
+    def _budget(
+        self, model: Model, method: Method, chains: int, recorded: Recorded
+    ) -> tuple[int | None, int | None, int]:
+        """The sweeps or the evaluations of the first round, and the most rounds."""
+        if self.sweeps or self.evaluations:
+            return self.sweeps, self.evaluations, 1
+        then, traits = recorded.job, model.traits
+        if "budget" in recorded.defaults and not self.timed:
+            return (
+                None if then["evaluations"] else then["sweeps"],
+                then["evaluations"],
+                then["rounds"],
+            )
+        rounds = method.most_rounds if self.task == "run" and not method.searches else 1
+        if isinstance(method, WholeRunMethod):
+            return None, None, rounds
+        # A run that was given a budget before goes on from there, in the same unit.
+        if traits.default_evaluations and (then.get("evaluations") or not then.get("sweeps")):
+            return (
+                None,
+                max(chains * traits.default_evaluations, then.get("evaluations") or 0),
+                rounds,
+            )
+        return max(traits.default_sweeps, then.get("sweeps") or 0), None, rounds
 
     def plan(self, recorded: Recorded, ranks: int) -> Plan:
         """Fill in the defaults: those that an output has `recorded`, or else today's.
@@ -126,32 +163,28 @@ class Job:
         else:
             usual = ranks if self.timed and method.chain_per_rank else None
             chains = filled("chains", method.replica_count(self.chains or usual, traits.lanes))
-        sweeps, evaluations = self.sweeps, self.evaluations
-        if "budget" in left_out & recorded.defaults:
-            evaluations = recorded.job["evaluations"]
-            sweeps = None if evaluations else recorded.job["sweeps"]
-        if traits.default_evaluations and not sweeps:
-            evaluations = evaluations or chains * traits.default_evaluations
-            sweeps = _sweeps_within(evaluations, chains, width_of(model, method))
-        sweeps = sweeps or traits.default_sweeps
-        tune_sweeps = max(method.tune_sweeps(sweeps), sweeps // 5 if traits.adapts else 0)
-        tune_sweeps = filled("tune_sweeps", tune_sweeps)
-        if tune_sweeps >= sweeps * (0.6 if evaluations else 1) and not self.timed:
-            budget = f"evaluations ({evaluations:,})" if evaluations else f"sweeps ({sweeps:,})"
+        sweeps, evaluations, rounds = self._budget(model, method, chains, recorded)
+        nominal = sweeps or traits.default_sweeps
+        if evaluations and not isinstance(method, WholeRunMethod):
+            nominal = _sweeps_within(evaluations, chains, width_of(model, method))
+        tune_sweeps = filled("tune_sweeps", method.tuning_within(nominal, model))
+        if tune_sweeps >= nominal * (0.6 if evaluations else 1) and not self.timed:
+            budget = f"evaluations ({evaluations:,})" if evaluations else f"sweeps ({nominal:,})"
             raise ValueError(f"{budget} must exceed tune_sweeps ({tune_sweeps:,}) to measure")
         if evaluations and not method.extendable:
             # The rest is for scouting, and for the last quench.
             same = recorded.job.get("evaluations") == evaluations
-            sweeps = recorded.job["sweeps"] if same else sweeps * 4 // 5
-        open_ended = self.timed or (evaluations and method.extendable)
+            sweeps = nominal = recorded.job["sweeps"] if same else nominal * 4 // 5
         return Plan(
             model=model,
             method=method,
             seed=filled("seed", secrets.randbits(32)),
-            sweeps=None if open_ended else sweeps,
+            sweeps=None if self.timed else sweeps,
             evaluations=None if self.timed else evaluations,
+            rounds=rounds,
+            ess=self.ess or recorded.job.get("ess", traits.default_ess),
             tune_sweeps=tune_sweeps,
-            measure_every=filled("measure_every", method.measure_every(model, sweeps)),
+            measure_every=filled("measure_every", method.measure_every(model, nominal)),
             chains=chains,
             trace_points=filled("trace_points", self.trace_points),
             draw_limit=filled("draw_limit", self.draw_limit),

@@ -6,11 +6,9 @@ import os
 import sys
 from typing import Any, TextIO
 
-from pytemper.core.sampler import Sampler as OneSampler
+from pytemper.core.run import Run
 from pytemper.parallel.ancestry import launcher_lost_its_reader
-from pytemper.running.chains import Chains
 
-Sampler = OneSampler | Chains
 FIRST_LINE_SECONDS = 10.0
 LONGEST_GAP_SECONDS = 1800.0
 
@@ -46,18 +44,18 @@ class Progress:
         self._gap = FIRST_LINE_SECONDS
         self._told_of_idle = False
 
-    def show(self, sampler: Sampler, seconds: float) -> None:
+    def show(self, run: Run, seconds: float) -> None:
         if not self.speaking or sys.stderr is None or getattr(sys.stderr, "closed", False):
             return
-        if not self._told_of_idle and sampler.sweep >= sampler.layout_from:
+        if not self._told_of_idle and run.sweep >= run.layout_from:
             self._told_of_idle = True
-            used = sampler.layout["ranks_used"]
+            used = run.layout["ranks_used"]
             if used < self.ranks:
                 self._say(f"has work for {used} of {self.ranks} ranks; the others stay idle")
         if self.verbose and sys.stderr.isatty():
-            self._draw(sampler)
+            self._draw(run)
         elif self.verbose:
-            self._log(sampler, seconds)
+            self._log(run, seconds)
 
     def _say(self, text: str) -> None:
         if self._bar is not None:
@@ -65,24 +63,25 @@ class Progress:
         with contextlib.suppress(OSError):  # a full disk under the log must not end the run
             tell(f"{self.label}: {text}", sys.stderr)
 
-    def _draw(self, sampler: Sampler) -> None:
+    def _draw(self, run: Run) -> None:
         if self._bar is None:
             from tqdm import tqdm
 
-            total, done = sampler.plan.sweeps, sampler.sweep
+            total, done = run.end, run.sweep
             self._bar = tqdm(
                 desc=self.label, total=total, initial=done, unit=" sweeps", unit_scale=True
             )
-        self._bar.set_postfix_str(_phase(sampler), refresh=False)
-        self._bar.update(sampler.sweep - self._bar.n)
+        self._bar.total = run.end
+        self._bar.set_postfix_str(_phase(run), refresh=False)
+        self._bar.update(run.sweep - self._bar.n)
 
-    def _log(self, sampler: Sampler, seconds: float) -> None:
+    def _log(self, run: Run, seconds: float) -> None:
         """Lines come at doubling intervals."""
         if self._due is None:
-            self._say(f"resuming at sweep {sampler.sweep:,}" if sampler.sweep else "starting")
+            self._say(f"resuming at sweep {run.sweep:,}" if run.sweep else "starting")
         elif seconds >= self._due:
-            total = f" of {sampler.plan.sweeps:,}" if sampler.plan.sweeps else ""
-            self._say(f"sweep {sampler.sweep:,}{total}, {_phase(sampler)}, {seconds:,.0f} s")
+            total = f" of {run.end:,}" if run.end else ""
+            self._say(f"sweep {run.sweep:,}{total}, {_phase(run)}, {seconds:,.0f} s")
             self._gap = min(2 * self._gap, LONGEST_GAP_SECONDS)
         else:
             return
@@ -93,7 +92,7 @@ class Progress:
             self._bar.close()
 
 
-def _phase(sampler: Sampler) -> str:
-    if sampler.plan.method.searches:
+def _phase(run: Run) -> str:
+    if run.plan.method.searches:
         return "searching"
-    return "tuning" if sampler.sweep < sampler.plan.tune_sweeps else "measuring"
+    return "tuning" if run.tuning else "measuring"

@@ -4,16 +4,18 @@ import contextlib
 import json
 import time
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from pytemper import kernels
-from pytemper.core.description import REVISION, completed, describe, difference
+from pytemper.core.description import BUDGET, REVISION, describe, difference
 from pytemper.core.method import Plan
-from pytemper.core.sampler import Sampler
+from pytemper.core.run import Run
 from pytemper.core.walkers import Request
 from pytemper.parallel.world import World
 from pytemper.results import Result, result_of
-from pytemper.running.chains import Chains, sampler_of
+from pytemper.running import rounds
+from pytemper.running.chains import run_of
 from pytemper.running.driver import Status, deadline, drive
 from pytemper.running.job import Job, with_temperatures
 from pytemper.running.progress import Progress
@@ -38,10 +40,6 @@ def execute(
         if store and keep:
             return {name: result_of(tree) for name, tree in store.detached(results).items()}
         return results
-
-
-def _with_results(run: Tree) -> Tree:
-    return {"results": result_of(run)._stored_table()}
 
 
 class _Runner:
@@ -88,9 +86,9 @@ class _Runner:
         # Even finding the temperatures may take memory in proportion to the model.
         check(plan.model.memory(Request(plan.seed, 1), self.world.size))
         plan = with_temperatures(plan)
-        sampler = sampler_of(plan, self.world, self.alarm)
+        run = run_of(plan, self.world, self.alarm)
         # Without an output, every rank ends up with the whole result.
-        check(sampler.memory() + (0 if self.store else sampler.result_memory()))
+        check(run.memory() + (0 if self.store else run.result_memory()))
         return plan
 
     def _check_same(self, name: str, old: dict[str, Any]) -> None:
@@ -98,10 +96,10 @@ class _Runner:
         why: str | None = f"it has a run named {name!r}"
         if name in self.plans:
             plan, new = self.plans[name], self.described[name][0]
-            why = difference(old, new | {key: old[key] for key in ("sweeps", "evaluations")})
+            why = difference(old, new | {key: old[key] for key in BUDGET})
             if not why and new != old and not plan.method.extendable:
                 why = f"{difference(old, new)}, and {plan.method.kind} cannot be extended"
-            if not why and new != old:
+            if not why and new != old and plan.rounds == 1:
                 stored = result_of(self.store.read(name))
                 for unit in ("sweeps", "evaluations"):
                     if new[unit] not in (None, old[unit]) and getattr(stored, unit) > new[unit]:
@@ -144,14 +142,14 @@ class _Runner:
     def _tree(self, name: str, world: World) -> Tree:
         """Give a run the ranks that it can use, while the others doze."""
         plan, store = self.plans[name], self.store
-        ranks = sampler_of(plan, world, self.alarm).useful_ranks()
+        ranks = run_of(plan, world, self.alarm).useful_ranks()
         workers, tree = world.split(world.rank >= ranks), Tree()
         saved = [migrated(store.read(name))] if store and name in self.recorded else []
 
         def work() -> None:
             try:
                 if world.rank < ranks:
-                    tree.update(self._run(name, sampler_of(plan, workers, self.alarm), saved))
+                    tree.update(self._run(name, run_of(plan, workers, self.alarm), saved))
             except (ValueError, OSError) as error:
                 world.abort_unless_shared(error)
                 world.doze()
@@ -161,9 +159,9 @@ class _Runner:
         world.together(work)
         return store.read(name) if store else world.share(tree)
 
-    def _run(self, name: str, sampler: Sampler | Chains, saved: list[Tree]) -> Tree:
+    def _run(self, name: str, run: Run, saved: list[Tree]) -> Tree:
         """Drive one run, using up what was `saved`. Without a store, return its tree on rank 0."""
-        job, workers, alarm = self.jobs[name], sampler.world, self.alarm
+        job, workers, alarm = self.jobs[name], run.world, self.alarm
         # The first run is charged for the planning, which on a large graph is no small part.
         began = alarm.began if name == next(iter(self.jobs)) else time.monotonic()
         past = saved.pop() if saved and "machine" in saved[0] else None
@@ -172,33 +170,60 @@ class _Runner:
             machine = past["machine"]
             status = Status(past["finished"], machine["seconds"], machine["spent_budget"])
         alarm.deadline = deadline(job, status, alarm, began)
-        sampler.start(past)
-        stored = past and "sweep" in past and (completed(json.loads(past["job"])), status.finished)
+        run.start(past)
+        # What the file says of `finished`, if it holds a checkpoint of this very job.
+        same = past and "sweep" in past and self.recorded[name].job == self.described[name][0]
+        on_file = status.finished if same else None
+        extended = status.finished and not same and job.tune_sweeps is None
+        if past and extended and workers.on_root(partial(rounds.tunes_again, past, run.plan)):
+            run.tune_again()
         del past
-
-        def tree() -> Tree:
-            machine = {
-                "seconds": status.seconds,
-                "spent_budget": status.spent_budget,
-                "ranks": self.world.size,
-                "instruction_set": kernels.instruction_set,
-                "layout": json.dumps(sampler.layout),
-            }
-            state = sampler.save() | {"finished": status.finished, "machine": machine}
-            return self.headings[name] | state
-
-        def checkpoint() -> None:
-            nonlocal stored
-            stored = self.described[name][0], status.finished
-            if self.store:
-                self.store.write(name, tree(), _with_results, workers)
-
         label = "pytemper" if name == SOLE_RUN else name
         progress = Progress(label, self.world.size, workers.rank == 0, self.verbose)
+
+        def record() -> Tree:
+            nonlocal on_file
+            tree = self._record(name, run, status)
+            on_file = status.finished if self.store else None
+            return tree
+
+        checkpoint = record if self.store else lambda: None
         with contextlib.closing(progress):
-            swept = drive(job, sampler, status, alarm, began, checkpoint, progress)
-        if not self.store:
-            return assembled(tree(), workers)
-        if swept or stored != (self.described[name][0], status.finished):
-            checkpoint()
-        return {}
+            while True:
+                swept = drive(job, run, status, alarm, began, checkpoint, progress)
+                if on_file == status.finished and not swept:
+                    return {}
+                round_ended, tree = status.finished, record()
+                if status.finished or not round_ended:
+                    return tree
+                run.next_round()
+                began = time.monotonic()
+
+    def _record(self, name: str, run: Run, status: Status) -> Tree:
+        """Checkpoint a run or, without a store, gather its tree on rank 0.
+
+        If a round has ended and the run must go on, this clears `status.finished`.
+        """
+        workers, may_go_on = run.world, status.finished and not run.at_cap
+        machine = {
+            "seconds": status.seconds,
+            "spent_budget": status.spent_budget,
+            "ranks": self.world.size,
+            "instruction_set": kernels.instruction_set,
+            "layout": json.dumps(run.layout),
+        }
+        tree = self.headings[name] | run.save() | {"finished": status.finished, "machine": machine}
+
+        def judged(whole: Tree) -> Tree:
+            result = result_of(whole)
+            status.finished = status.finished and not (may_go_on and rounds.goes_on(result))
+            table = {"results": result._stored_table()} if self.store else {}
+            return table | {"finished": status.finished}
+
+        if self.store:
+            self.store.write(name, tree, judged, workers)
+            tree = {}
+        elif tree := assembled(tree, workers):
+            tree |= judged(tree) if may_go_on else {}
+        status.finished = workers.share(status.finished)
+        return tree

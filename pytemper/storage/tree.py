@@ -55,7 +55,8 @@ def funnelled(tree: Tree, world: World) -> Tree:
 
     def convert(leaf: Any) -> Any:
         if isinstance(leaf, Shards | Branches):
-            return replace(leaf, pieces=world.funnel(leaf.pieces))
+            pieces: Any = world.funnel(leaf.pieces)
+            return replace(leaf, pieces=pieces)
         return funnelled(leaf, world) if isinstance(leaf, dict) else leaf
 
     return {name: convert(leaf) for name, leaf in tree.items()}

@@ -42,6 +42,14 @@ def test_the_same_bits_as_one_process_and_after_changing_ranks(case, mpi, shared
     )
 
 
+@pytest.mark.usefixtures("tiny_blocks")
+@pytest.mark.parametrize("case", cases.ROUNDS)
+def test_rounds_give_the_same_bits_as_one_process(case, mpi, shared, monkeypatch):
+    monkeypatch.setattr(cases, "CASES", cases.ROUNDS)
+    expected = alone(mpi, lambda: fingerprint(cases.run(case, comm=mpi.COMM_SELF)))
+    assert fingerprint(cases.run(case)) == fingerprint(cases.run(case, output=shared)) == expected
+
+
 def test_a_square_lattice_makes_the_squarest_torus(mpi):
     machine = pt.run(pt.Lattice((256, 256)), pt.Metropolis(), sweeps=2).summary()["machine"]
     grids = {2: [2, 1], 3: [3, 1], 4: [2, 2], 6: [3, 2], 16: [4, 4]}
