@@ -155,6 +155,9 @@ REFUSED = {
         Irreversible(4), pt.CoolWalking(temperatures=LADDER)
     ),
     "flip-all takes one sample": lambda: pt.run(pt.Lattice((4, 4), samples=2), moves=[FlipAll()]),
+    "evolution takes no extra moves": lambda: pt.run(
+        pt.Graph([0], [1], 1), pt.Evolution(), moves=[FlipAll()]
+    ),
     "each of moves must be a move": lambda: pt.run(pt.Lattice((4, 4)), moves=[FlipAll]),
     "the move flip-all raised AttributeError": lambda: pt.run(
         pt.Tour(np.eye(3)), moves=[FlipAll()]

@@ -84,6 +84,7 @@ def test_every_sampler_agrees_with_enumeration(lattice, method):
 
 @pytest.mark.usefixtures("either_kernel")
 @pytest.mark.parametrize("seed", range(20))
+@pytest.mark.kernels
 def test_searches_match_brute_force(seed):
     graph = random_graph(seed, 1 + seed * 3 // 4, (0.15, 0.5, 1)[seed % 3], field=seed % 4 > 1)
     lowest = energies(graph, all_spins(graph.sites)).min()

@@ -26,6 +26,7 @@ def philox(counter, key, rounds=7):
     return [a, b, c, d]
 
 
+@pytest.mark.kernels
 def test_philox_matches_random123_and_its_twin():
     assert philox([0] * 4, [0] * 2, rounds=10) == [0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8]
     places = np.arange(40, dtype=np.uint32) * 99991
@@ -68,6 +69,7 @@ def random_lattice(rng, samples=1):
 
 
 @pytest.mark.parametrize("seed", range(120))
+@pytest.mark.kernels
 def test_energies_and_minima_on_any_lattice(seed):
     rng = np.random.default_rng(seed)
     lattice = random_lattice(rng, samples=1 if seed % 3 else rng.choice([2, 19, 70]))
@@ -85,6 +87,7 @@ def test_energies_and_minima_on_any_lattice(seed):
 
 
 @pytest.mark.parametrize("seed", range(40))
+@pytest.mark.kernels
 def test_overlap_measurements_on_any_lattice(seed):
     rng = np.random.default_rng(seed)
     lattice = random_lattice(rng, samples=1 if seed % 2 else 17)
@@ -122,6 +125,7 @@ def merged(lattice, state, other):
 
 
 @pytest.mark.parametrize("seed", range(40))
+@pytest.mark.kernels
 def test_a_merge_flips_the_clusters_that_cost_nothing(seed):
     rng = np.random.default_rng(seed)
     lattice = random_lattice(rng)

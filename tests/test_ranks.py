@@ -166,3 +166,7 @@ def test_every_walker_is_held_by_its_team(teams):
 @on_both_libraries
 def test_checkpoints_are_streamed(library):
     assert_all_passed(pytest_on(2, library, TESTS / "on_ranks/test_streaming.py"), 2, 6)
+
+
+def test_plain_states_of_spins_on_ranks():
+    assert_all_passed(pytest_on(2, "default", TESTS / "on_ranks/test_spin_states.py"), 2, 3)

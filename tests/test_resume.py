@@ -39,6 +39,7 @@ def test_stopping_anywhere_changes_no_bit(case, output, monkeypatch):
 @pytest.mark.parametrize(
     "case", [name for name in cases.CASES if "anneal" not in name and "4D" not in name]
 )
+@pytest.mark.kernels
 def test_an_extended_run_equals_a_fresh_one(case, output):
     first = cases.run(case, output=output, seed=None)
     longer = 3 * first.sweeps + 1

@@ -49,6 +49,7 @@ def saved(part):
 
 
 @engines
+@pytest.mark.kernels
 def test_plain_states_go_in_and_come_out(name):
     model, walkers = ENGINES[name][0], stirred(name).walkers
     shape = (walkers.replicas, walkers.rungs, model.samples, *model.shape)
@@ -85,6 +86,7 @@ def damaged(name, value):
 
 @engines
 @pytest.mark.parametrize("role", ["walkers", "search"])
+@pytest.mark.kernels
 def test_damaged_checkpoints_are_refused(name, role):
     part = getattr(stirred(name), role)
     tree = saved(part)

@@ -54,6 +54,7 @@ def spoil(output, path, change):
 @pytest.mark.parametrize(
     ("case", "path", "change"), SPOILED, ids=[f"{c} {p}" for c, p, _ in SPOILED]
 )
+@pytest.mark.kernels
 def test_it_is_refused_and_left_alone(case, path, change, tmp_path, monkeypatch):
     output, sweeps = tmp_path / "run.h5", cases.CASES[case][2]["sweeps"]
     cases.run_until(case, sweeps - 10, monkeypatch, output=output)

@@ -136,6 +136,7 @@ def test_lengths_follow_tsplib(metric, n):
 
 
 @pytest.mark.parametrize("n", range(1, 10))
+@pytest.mark.kernels
 def test_solve_matches_brute_force(n):
     matrix = np.triu(np.random.default_rng(n).integers(0, 50, (n, n)), 1)
     result = pt.solve(pt.Tour(distances=matrix + matrix.T), sweeps=200, seed=1)
@@ -144,6 +145,7 @@ def test_solve_matches_brute_force(n):
 
 
 @pytest.mark.parametrize("n", [1, 2, 3])
+@pytest.mark.kernels
 def test_every_method_takes_a_trivial_tour(n):
     tour = pt.Tour(POINTS[:n])
     for method in (pt.Annealing(), *(type(method)() for method in SAMPLERS)):
@@ -190,6 +192,7 @@ def test_a_merge_takes_the_better_part_of_each():
     assert edges_of(child) == edges_of(range(12))
 
 
+@pytest.mark.kernels
 def test_a_merge_is_a_tour_of_its_parents_edges_and_no_longer():
     rng = np.random.default_rng(2)
     tour = pt.Tour(rng.random((40, 2)))

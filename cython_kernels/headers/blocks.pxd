@@ -64,6 +64,17 @@ cdef struct Acceptance:
     float half_t  # for real coefficients
 
 
+cdef inline void begin_stream(const uint32_t *streams, Py_ssize_t vector, Key key, vu place,
+                              uint32_t walker, vu *stream) noexcept nogil:
+    """Take up a vector's kept stream or, if there are no `streams`, seed a new one."""
+    cdef Py_ssize_t k
+    if streams == NULL:
+        philox(key, place, splat(walker), stream)
+    else:
+        for k in range(4):
+            stream[k] = load(streams + (4 * vector + k) * LANES)
+
+
 cdef inline void update_pass(Grid grid, const int terms, const int limbs, Pass sites,
                              uint32_t *block, const Acceptance *rule, uint32_t *streams,
                              Key key, uint32_t walker) noexcept nogil:
@@ -75,20 +86,18 @@ cdef inline void update_pass(Grid grid, const int terms, const int limbs, Pass s
     cdef Py_ssize_t i, vector, k, row = grid.bits * limbs * terms * LANES
     for i in range(sites.count):
         vector = sites.vectors[i]
+        place = load(grid.places + vector * LANES)
+        if rule != NULL and not limbs:  # here the compiler keeps more of it in registers
+            begin_stream(streams, vector, key, place, walker, stream)
         spins = broken_terms(&grid, terms, block, vector, sites.parity, broken)
         weights = grid.weights + (sites.parity * grid.vectors + vector) * row
         mask = load(sites.masks + i * LANES)
-        place = load(grid.places + vector * LANES)
         if rule == NULL:
             flips = (shared_real_flips(broken, terms, limbs, grid.bits, weights, True, any_gain())
                      if limbs else unit_descents(broken, terms))
         else:
-            if streams == NULL:
-                philox(key, place, splat(walker), stream)
-            else:
-                for k in range(4):
-                    stream[k] = load(streams + (4 * vector + k) * LANES)
             if limbs:
+                begin_stream(streams, vector, key, place, walker, stream)
                 flips = real_flips(broken, terms, limbs, grid.bits, weights, mask, stream,
                                    rule.half_t)
             else:

@@ -116,6 +116,8 @@ class Job:
         check_fit(method, model)
         if isinstance(method, WholeRunMethod) and (self._counts_sweeps or self.task != "run"):
             raise ValueError(f"{method.kind} takes only evaluations or ess, and has no sweeps")
+        if self.moves and method.chain_per_rank:  # no rank holds all of its walkers
+            raise ValueError(f"{method.kind} takes no extra moves")
         if self.timed and not method.extendable:
             raise ValueError(f"{method.kind} needs sweeps, not just a time limit")
         return method

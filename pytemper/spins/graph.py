@@ -82,7 +82,7 @@ class Graph(Model):
     def disordered(self) -> bool:
         return bool((self.couplings < 0).any() or self.field.min() < 0 < self.field.max())
 
-    @property
+    @cached_property
     def traits(self) -> Traits:
         sweeps = max(10**9 // (self.sites + 2 * self.links), 1000)
         return Traits(

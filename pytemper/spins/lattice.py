@@ -93,7 +93,7 @@ class Lattice(Model):
 
     def _check_field(self, name: str, value: Any) -> Any:
         if isinstance(value, str) or not np.iterable(value):
-            return checks.real(name, value.item() if isinstance(value, np.ndarray) else value)
+            return checks.real(name, value)
         return _check_array(name, value, self.shape)
 
     def _check_periodic(self, name: str, value: Any) -> tuple[bool, ...]:
@@ -152,7 +152,7 @@ class Lattice(Model):
     def scales(self) -> Scales:
         return self.hamiltonian.scales
 
-    @property
+    @cached_property
     def traits(self) -> Traits:
         words = self.sites * -(-self.samples // 32)
         return Traits(
@@ -238,7 +238,7 @@ def _check_with_filler(name: str, value: Any, geometry: Geometry) -> Floats:
     """Couplings as given. Entries that stand for no bond may be anything, and may be masked."""
     shape = (*geometry.shape, geometry.ndim)
     try:
-        given = _masked_array(value, len(shape))
+        given = _masked_array(value)
     except (ValueError, TypeError):
         return _check_array(name, value, shape)  # which says what is wrong
     if given.shape != shape or given.dtype.kind not in "iuf":
@@ -251,8 +251,15 @@ def _check_with_filler(name: str, value: Any, geometry: Geometry) -> Floats:
     return values
 
 
-def _masked_array(value: Any, depth: int) -> "np.ma.MaskedArray[Any, Any]":
+def _masked_array(value: Any) -> "np.ma.MaskedArray[Any, Any]":
     """With the masks of arrays at any depth of nested lists, most of which NumPy would drop."""
-    if depth > 2 and isinstance(value, list | tuple):
-        return np.ma.stack([_masked_array(item, depth - 1) for item in value])
-    return np.ma.asarray(value)
+    if isinstance(value, list | tuple) and _has_masks(value):
+        return np.ma.stack([_masked_array(item) for item in value])
+    return np.asanyarray(value).view(np.ma.MaskedArray)
+
+
+def _has_masks(value: Any) -> bool:
+    """Whether there is a masked array or entry in these nested lists."""
+    if isinstance(value, list | tuple):
+        return any(map(_has_masks, value))
+    return isinstance(value, np.ma.MaskedArray)

@@ -12,7 +12,8 @@ from pytemper.core.walkers import Request
 from pytemper.kernels import numerics, spins_ensemble
 from pytemper.kernels.purposes import Purpose
 from pytemper.kernels.spins_pairs import EnsemblePairs
-from pytemper.parallel.spread import Spread, portion
+from pytemper.parallel.spread import Spread
+from pytemper.parallel.torus import portion
 from pytemper.parallel.world import World
 from pytemper.spins.couplings import Hamiltonian
 from pytemper.spins.engines.base import LatticeWalkers, check_packing

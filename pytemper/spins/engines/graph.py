@@ -12,7 +12,7 @@ from pytemper.core.walkers import Request
 from pytemper.kernels import numerics, spins_graph
 from pytemper.kernels.purposes import Purpose
 from pytemper.kernels.spins_pairs import GraphPairs
-from pytemper.parallel.spread import portion
+from pytemper.parallel.torus import portion
 from pytemper.parallel.world import World
 from pytemper.spins.engines.base import SpinWalkers, check_packing, within_rounding
 from pytemper.spins.packing import Spins, Words, bits_of, check_words, pack_words, spins_of
@@ -44,7 +44,7 @@ class GraphWalkers(SpinWalkers, spins_graph.Groups):
             sites=graph.nodes,
             terms=0,
             limbs=fixed.limbs,
-            unit=fixed.unit / 4,  # since the kernel counts twice the energy, and doubles its counts
+            unit=fixed.unit / 4,  # `set_energies` doubles counts of twice the energy
             fine=fixed.fine,
         )
         self.spins = self._start(request.initial_state)
