@@ -13,7 +13,9 @@ cdef class Evaluator:
     cdef const double[::1] low, high, period
     cdef object refuse
     cdef readonly Py_ssize_t dim
-    cdef public int64_t evaluations
+    cdef public object rows_passed  # if not None, gives the evaluations that n points take
+    cdef public bint reject_nan
+    cdef public int64_t evaluations, nan_count
     cdef public double gain  # multiplies the energy
     cdef readonly double[::1] best  # the lowest energy, then its point
     cdef double[:, ::1] inside  # the points that a target is given

@@ -159,7 +159,7 @@ cdef class Evaluator:
     """A likelihood, which is tempered, and any prior, which is not, within bounds.
 
     Counts the likelihood's evaluations, and keeps the best point. `refuse(point, value)` must
-    raise; it is called for a NaN or plus infinity.
+    raise; it is called for plus infinity and, unless `reject_nan`, for a NaN.
     """
 
     def __init__(self, likelihood, prior, low, high, period, refuse):
@@ -201,7 +201,11 @@ cdef class Evaluator:
                     prior[self.rows[i]], self.rows[count] = self.values[i], self.rows[i]
                     count += 1
         self.apply(self.likelihood, x, stride, count)
-        self.evaluations += count
+        if self.rows_passed is None:
+            self.evaluations += count
+        else:
+            with gil:
+                self.evaluations += self.rows_passed(count)
         for i in range(count):
             point = self.rows[i]
             energy[point] = -self.gain * self.values[i]
@@ -237,7 +241,12 @@ cdef class Evaluator:
         if count:
             target.evaluate(&self.inside[0, 0], count, self.dim, &self.values[0])
         for i in range(count):
-            if not self.values[i] < INFINITY:
+            if self.values[i] < INFINITY:
+                continue
+            if self.reject_nan and self.values[i] != INFINITY:
+                self.values[i] = -INFINITY
+                self.nan_count += 1
+            else:
                 with gil:
                     self.refuse(array_of(x + self.rows[i] * stride, self.dim), self.values[i])
         return 0

@@ -10,7 +10,7 @@ import numpy as np
 from pytemper.core.method import METHODS, Plan
 from pytemper.core.model import MODELS
 from pytemper.core.move import MOVES
-from pytemper.core.options import Options, former_value
+from pytemper.core.options import Options, former_value, recorded_value
 from pytemper.storage.tree import Tree
 
 # Raise this whenever a job and its seed come to give other numbers, in the run or in its analysis.
@@ -41,8 +41,8 @@ def describe(plan: Plan, task: str) -> tuple[Description, Tree]:
         return value if isinstance(value, str | int | float | None) else FUNCTION
 
     def fields(options: Any) -> Description:
-        names = (field.name for field in dataclasses.fields(options))
-        return {name: convert(name, getattr(options, name)) for name in names}
+        declared = dataclasses.fields(options)
+        return {f.name: convert(f.name, recorded_value(options, f)) for f in declared}
 
     return json.loads(json.dumps({"task": task, **fields(plan)})), arrays
 

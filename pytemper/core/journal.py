@@ -33,7 +33,7 @@ class Journal:
         key = int.from_bytes(hashlib.sha256(points.data).digest()[:8])
         if key in self._recalled and not self._checked:
             self._checked = True
-            if not np.array_equal(function(points), self._values[key]):
+            if not np.array_equal(function(points), self._values[key], equal_nan=True):
                 self.clear()  # the stored values are those of another function
         if key not in self._recalled:
             if self._advanced and self._overdue():

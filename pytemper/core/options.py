@@ -1,9 +1,12 @@
 """Options are frozen dataclasses that check themselves. Job files and outputs know them by kind."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any, ClassVar, Generic, TypeVar
 
 T = TypeVar("T")
+# In a field's metadata: a function of its value, whose result outputs record in place of it.
+SUMMARY = "summary"
 
 
 class Registry(dict[str, type[T]], Generic[T]):
@@ -33,6 +36,12 @@ def option(default: Any, *, formerly: Any) -> Any:
     A plain field that an output lacks is read as having had its default.
     """
     return dataclasses.field(default=default, metadata={"formerly": formerly})
+
+
+def recorded_value(options: Any, field: "dataclasses.Field[Any]") -> Any:
+    """What an output records of this option."""
+    value, summary = getattr(options, field.name), field.metadata.get(SUMMARY)
+    return summary(value) if summary and value is not None else value
 
 
 def former_value(field: "dataclasses.Field[Any]") -> Any:

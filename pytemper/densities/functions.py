@@ -1,16 +1,16 @@
 """A user's function, in Python or compiled, as a `Target` that names any point where it fails."""
 
 import re
-import reprlib
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
 
-from pytemper import checks
 from pytemper.core.arrays import Floats
-from pytemper.densities import unraisable
+from pytemper.densities import returned, unraisable
+from pytemper.densities.batches import Batches
 from pytemper.densities.targets import BUILT_IN
 from pytemper.kernels.density_targets import CompiledTarget, PythonTarget, Target, floats_of
 
@@ -24,6 +24,7 @@ SIGNATURES = {
     rf"double \(double \*(, {_COUNT}(, void \*)?)?\)": False,
 }
 _DOUBLE = np.dtype(float)
+Function = Callable[[Floats], Floats]  # of a batch of points
 
 
 def name_point(names: tuple[str, ...], point: Floats) -> str:
@@ -49,13 +50,15 @@ def is_compiled(function: Any) -> bool:
     return isinstance(function, str) or _is_low_level(function) or _c_pointer(function) is not None
 
 
-def target_of(function: Any, role: str, names: tuple[str, ...], vectorized: bool) -> Target:
+def compiled(function: Any, role: str, names: tuple[str, ...]) -> Target:
     """`role` is the option that gave the function, and `names` are the parameters'."""
     if isinstance(function, str):
         return BUILT_IN[function].target
-    if is_compiled(function):
-        return CFunction(function, role, names)
-    return PythonTarget(PythonFunction(function, role, names, vectorized).call)
+    return CFunction(function, role, names)
+
+
+def as_target(function: Function) -> Target:
+    return function if isinstance(function, Target) else PythonTarget(function)
 
 
 class _Named:
@@ -105,29 +108,51 @@ class CFunction(_Named, CompiledTarget):
 
 
 class PythonFunction(_Named):
-    """Calls a Python function on [point, coordinate] batches."""
+    """Calls a Python function on [point, parameter] batches, and gives it copies of them.
+
+    With `batches` it is vectorized. `read` makes an array of what it returns, if that is not just
+    a number for each point.
+    """
 
     def __init__(
-        self, function: Callable[..., Any], role: str, names: tuple[str, ...], vectorized: bool
+        self,
+        function: Callable[..., Any],
+        role: str,
+        names: tuple[str, ...],
+        batches: Batches | None,
+        read: Callable[[Any, int | None], Any] | None = None,
     ) -> None:
         self.function, self.role, self.names = function, role, names
-        self.call = self._at_once if vectorized else self._one_by_one
+        hint = " (name any further values in derived=)" * (role == "log_prob")
+        self._read, self._gives_numbers = read or partial(returned.numbers, hint=hint), not read
+        self.call: Function = self._numbers_one_by_one if read is None else self._one_by_one
+        if batches:
+            self.call = partial(batches.apply, self._at_once)
+
+    def _numbers_one_by_one(self, points: Floats) -> Floats:
+        values = self._each(self.function, points)
+        try:
+            return floats_of(values)
+        except TypeError:
+            unread = iter(values)
+            return np.array(self._each(lambda _: self._read(next(unread), None), points))
 
     def _one_by_one(self, points: Floats) -> Floats:
+        """Each value is read at once, since a function may reuse the array that it returns."""
+        return np.array(self._each(lambda x: self._read(self.function(x), None), points), float)
+
+    def _each(self, function: Callable[[Floats], Any], points: Floats) -> list[Any]:
         values: list[Any] = []
         try:
             # On an error, this leaves the values so far in the list.
-            values.extend(map(self.function, points.copy()))
+            values.extend(map(function, points.copy()))
+        except returned.BadValue as error:
+            raise self._failed(points[len(values)], str(error)) from None
         except Exception as error:
             raise self._raised(points[len(values)], error) from error
         if len(values) < len(points):
             raise self._raised(points[len(values)], StopIteration())
-        try:
-            return floats_of(values)
-        except TypeError:
-            return np.array(
-                [self._checked(v, p[None])[0] for v, p in zip(values, points, strict=True)]
-            )
+        return values
 
     def _at_once(self, points: Floats) -> Floats:
         try:
@@ -136,17 +161,10 @@ class PythonFunction(_Named):
             for point in points if len(points) > 1 else ():
                 self._at_once(point[None])
             raise self._raised(points[0], error) from error
-        plain = type(values) is np.ndarray and values.dtype == _DOUBLE
-        return values if plain and values.shape == (len(points),) else self._checked(values, points)
-
-    def _checked(self, values: Any, points: Floats) -> Floats:
-        if (index := checks.first_masked(values)) is not None:
-            point = points[max(index, default=0) % len(points)]  # of a row or a column of values
-            raise self._failed(point, "returned a masked value")
-        array = np.asarray(values) if not isinstance(values, tuple) else np.array(None)
-        if array.dtype.kind not in "fiu":
-            raise self._failed(points[0], f"returned {reprlib.repr(values)}, not a real number,")
-        if array.size != len(points) or array.ndim > 2:
-            wanted = f"({len(points)},)" if self.call == self._at_once else "()"
-            raise self._failed(points[0], f"returned shape {array.shape}, not {wanted},")
-        return array.astype(float, copy=False).reshape(-1)
+        plain = self._gives_numbers and type(values) is np.ndarray and values.dtype == _DOUBLE
+        if plain and values.shape == (len(points),):
+            return values.copy()
+        try:
+            return self._read(values, len(points))
+        except returned.BadValue as error:
+            raise self._failed(points[error.row], str(error)) from None

@@ -107,7 +107,8 @@ class DensityLandscape(Landscape):
     @on_one_thread
     def _explore(self) -> None:
         density, rng = self.density, generator(self.chain.seed, Purpose.SCOUT)
-        given = density.start if self.chain.initial_state is None else self.chain.initial_state
+        given = self.chain.initial_state
+        given = density.sampled_start if given is None else given
         start = None if given is None else np.array([given])
         if start is not None:
             self._place(start, "log_prob is minus infinity at the start")

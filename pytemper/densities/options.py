@@ -1,8 +1,9 @@
 """The options of a density."""
 
+import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
@@ -11,10 +12,17 @@ import numpy as np
 from pytemper import checks
 from pytemper.core.arrays import Floats
 from pytemper.core.model import Capability, Chain, Model, Traits
+from pytemper.core.options import SUMMARY
 from pytemper.core.walkers import Request
-from pytemper.densities import functions, sizes, targets
+from pytemper.densities import arguments, functions, priors, returned, sizes, targets, transform
+from pytemper.densities.batches import Batches
+from pytemper.densities.coordinates import Coordinates
+from pytemper.densities.functions import Function, PythonFunction
 from pytemper.densities.landscape import DensityLandscape
+from pytemper.densities.population import DensityPopulation
 from pytemper.densities.targets import BUILT_IN
+from pytemper.densities.variational.method import VariationalTempering
+from pytemper.parallel.world import World
 
 MOST_PARAMETERS = 1000
 # Walkers side by side share the cost of a call to NumPy, or hide the latency of a compiled step.
@@ -32,7 +40,15 @@ class Density(Model):
     infinity is a rejection. `bounds` has a (low, high) for each parameter, where None is open;
     without finite bounds a `start` is needed. A parameter with one of `periods` wraps around.
     Either may be a dictionary by name, whose keys are the `names` if those are not given.
+    Equal bounds fix a parameter, and those named in `integers` take whole values.
     A chain runs replicas of its method side by side, to make up to `batch` proposals a sweep.
+
+    With a prior, `log_prob` is the likelihood. The prior is one of: `log_prior`, a function;
+    `prior`, a list or dictionary of `scipy.stats` distributions and fixed numbers; or
+    `prior_transform`, a function from the unit cube to the parameters, which needs `names`.
+    `gradient` is that of `log_prob` alone, and both get `args` and `kwargs` after the point.
+    `log_prob` may return further values, which `derived` names. With `reject_nan`, a NaN is
+    counted as a rejection, and is no error.
 
     By default proposals tune themselves, and include `jumps` between the modes that have been
     found. A given `step` makes them plain normal steps of size step * T^step_power.
@@ -47,6 +63,8 @@ class Density(Model):
             Capability.QUENCH,
             Capability.MERGE,
             Capability.GUESS_LOG_Z,
+            Capability.FIT_REFERENCE,
+            Capability.POPULATE,
         }
     )
 
@@ -62,6 +80,14 @@ class Density(Model):
     jumps: bool = True
     step: float | None = None
     step_power: float = 0.0
+    prior: Any = field(default=None, metadata={SUMMARY: priors.summary})
+    prior_transform: Any = None
+    integers: Any = None
+    args: Any = field(default=None, metadata={SUMMARY: arguments.digest})
+    kwargs: Any = field(default=None, metadata={SUMMARY: arguments.digest})
+    gradient: Any = None
+    derived: Any = None
+    reject_nan: bool = False
 
     def __post_init__(self) -> None:
         checks.settle(
@@ -75,16 +101,37 @@ class Density(Model):
             jumps=checks.flag,
             step=checks.positive,
             step_power=partial(checks.real, low=0, high=2),
+            prior_transform=partial(_check_function, named=False),
+            integers=lambda name, value: _check_names(name, value) or None,
+            args=arguments.check_args,
+            kwargs=arguments.check_kwargs,
+            gradient=partial(_check_function, named=False),
+            derived=lambda name, value: _check_names(name, value, "derived value") or None,
+            reject_nan=checks.flag,
         )
         if self.step_power and not self.step:
             raise ValueError("step_power applies only with a step")
+        self._check_combination()
         self._fill_in_parameters()
+        for name in set(self.derived or ()) & set(self.names):
+            raise ValueError(f"{name!r} names both a parameter and a derived value")
+        if not self.dim:
+            raise ValueError("every parameter is fixed, so there is nothing to sample")
         for role in ("log_prob", "log_prior"):  # for a C function, this checks the signature
-            functions.target_of(getattr(self, role), role, self.names, self.vectorized)
-        if self.start is not None:
-            self._check_inside("start", np.array(self.start))
-        elif not self.bounded:
+            self.calling(role)
+        if self.sampled_start is None and not self.sampled_prior and not self.bounded:
             raise ValueError("give finite bounds for every parameter, or a start")
+
+    def _check_combination(self) -> None:
+        kinds = ("log_prior", "prior", "prior_transform")
+        if len(given := [name for name in kinds if getattr(self, name) is not None]) > 1:
+            raise ValueError(f"give one prior, not both {given[0]} and {given[1]}")
+        for name in ("args", "kwargs", "derived") if self.is_compiled else ():
+            if getattr(self, name):
+                raise ValueError(f"{name} needs a log_prob that is written in Python")
+        for name in ("prior_transform", "gradient"):
+            if functions.is_compiled(getattr(self, name)):
+                raise ValueError(f"{name} must be a Python function")
 
     def _fill_in_parameters(self) -> None:
         """Give every parameter a name, bounds and a period or None."""
@@ -94,33 +141,67 @@ class Density(Model):
             for name in ("bounds", "start", "names", "periods")
             if not isinstance(value := getattr(self, name), Mapping | None)
         }
-        counts = {name: len(items) for name, items in lists.items()}
+        counts, names = {name: len(items) for name, items in lists.items()}, self.names
+        if self.prior is not None:
+            entries, names = priors.listed(self.prior, names)
+            names = names and _check_names("prior", names)
+            object.__setattr__(self, "prior", entries)
+            counts["prior"] = priors.size_of(entries)
         dim = max(counts.values(), default=built_in.dim if built_in else 0)
-        names = self.names
         if names is None and (option := self._option_with_names(dim, bool(counts))):
             names = _check_names(option, list(getattr(self, option)))
             dim = counts[option] = len(names)
         if not counts and not built_in:
-            raise ValueError("give bounds or a start, which tell the number of parameters")
+            wanted = "names" if self.prior_transform else "bounds or a start"
+            raise ValueError(f"give {wanted}, which tell the number of parameters")
         if len(set(counts.values())) > 1:
             told = ", ".join(f"{name} has {count}" for name, count in counts.items())
             raise ValueError(f"the number of parameters is unclear: {told}")
         checks.whole("the number of parameters", dim, 1, MOST_PARAMETERS)
-        names = names or _default_names(dim)
-        for option in ("bounds", "periods"):
+        object.__setattr__(self, "names", names := names or _default_names(dim))
+        for option in ("bounds", "periods", "integers"):
             by_name = getattr(self, option) if option not in lists else None
-            for key in (by_name or {}).keys() - names:
+            for key in set(by_name or ()) - set(names):
                 raise ValueError(f"{option} names no parameter {key!r}: {checks.hint(key, names)}")
-            lists.setdefault(option, [(by_name or {}).get(name) for name in names])
-        if built_in and self.bounds is None:
+        for option in {"bounds", "periods"} - lists.keys():
+            lists[option] = [(getattr(self, option) or {}).get(name) for name in names]
+        if built_in and self.bounds is None and not (self.prior or self.prior_transform):
             lists["bounds"] = [built_in.bounds] * dim
         if built_in and built_in.periodic and self.periods is None:
             lists["periods"] = [2 * math.pi] * dim
-        bounds, periods = zip(
-            *map(_check_range, names, lists["bounds"], lists["periods"]), strict=True
+        bounds, periods, whole = zip(
+            *map(self._range_of, range(dim), lists["bounds"], lists["periods"]), strict=True
         )
-        for name, value in (("names", names), ("bounds", bounds), ("periods", periods)):
+        integers = tuple(itertools.compress(names, whole)) or None
+        for name, value in (("bounds", bounds), ("periods", periods), ("integers", integers)):
             object.__setattr__(self, name, value)
+
+    def _range_of(self, index: int, bounds: Any, period: Any) -> tuple[Any, float | None, bool]:
+        """A parameter's bounds, with None for open ends; its period; and whether it is whole."""
+        name = self.names[index]
+        # A job file, which has no None, writes a period of 0.
+        period = checks.positive(f"the period of {name}", period) if period else None
+        (low, high), whole = _check_bounds(name, bounds), name in (self.integers or ())
+        if self.prior_transform:
+            if whole or (low, high) != (-math.inf, math.inf):
+                option = "integers" if whole else "bounds"
+                raise ValueError(f"prior_transform sets the values of {name}: leave out {option}")
+            return (None, None), period, False
+        if self._prior:
+            low, high = self._prior.bounds(index, name, (low, high), period)
+            whole = self._prior.is_whole(index, name, whole)
+        elif period and bounds is None:
+            low, high = 0.0, period
+        if whole:
+            low, high = float(np.ceil(low)), float(np.floor(high))
+            if period or low > high:
+                fault = "cannot have a period" if period else "has no whole value within its bounds"
+                raise ValueError(f"{name} is an integer, and {fault}")
+        if period and low < high and not math.isclose(high - low, period, rel_tol=1e-6):
+            what = "prior and bounds" if self._prior else "bounds"
+            raise ValueError(f"the {what} of {name} must span its period, {period:g}")
+        ends = tuple(end if math.isfinite(end) else None for end in (low, high))
+        return ends, high - low if period and low < high else None, whole
 
     def _option_with_names(self, dim: int, counted: bool) -> str | None:
         """The dictionary whose keys name the parameters; none if its keys are default names."""
@@ -133,39 +214,113 @@ class Density(Model):
     def with_defaults(self) -> Self:
         return self if self.batch else replace(self, batch=self.traits.batch)
 
-    def _check_inside(self, name: str, points: Floats) -> None:
-        low, high = self.limits
-        outside = ((points < low) | (points > high)) & (self.period_array == 0)
-        if outside.any():
-            raise ValueError(
-                f"{name} is outside the bounds of {self.names[np.nonzero(outside)[-1][0]]}"
-            )
-
     def check_state(self, state: Any) -> Floats:
-        """One point, or a stack of them that are dealt to the chains."""
-        points = np.atleast_2d(checks.array("initial_state", state))
-        if points.shape[1:] != (self.dim,) or not points.size:
-            raise ValueError(f"initial_state has shape {points.shape}, not (chains, {self.dim})")
-        self._check_inside("initial_state", points)
-        return points
+        """One point, or a stack of them that are dealt to the chains, in sampled coordinates."""
+        points, count = np.atleast_2d(checks.array("initial_state", state)), len(self.names)
+        if points.shape[1:] != (count,) or not points.size:
+            raise ValueError(f"initial_state has shape {points.shape}, not (chains, {count})")
+        return self._to_coordinates("initial_state", points)
+
+    # Sampled coordinates
+
+    @cached_property
+    def coordinates(self) -> Coordinates:
+        transformed = self.prior_transform is not None
+        return Coordinates(self.names, self.bounds, self.periods, self.integers, transformed)
+
+    @cached_property
+    def sampled_start(self) -> Floats | None:
+        return self.start and self._to_coordinates("start", np.array([self.start]))[0]
+
+    def _to_coordinates(self, option: str, points: Floats) -> Floats:
+        if not self.prior_transform:
+            return self.coordinates.of(option, points)
+        if (found := transform.inverted(self.to_parameters, points)) is None:
+            raise ValueError(f"prior_transform takes no point of the unit cube to the {option}")
+        return found
+
+    def to_parameters(self, points: Floats) -> Floats:
+        """[point, parameter] of [point, coordinate]."""
+        if not self.prior_transform:
+            return self.coordinates.parameters(points)
+        return self._transform(points.clip(transform.EDGE, 1 - transform.EDGE))
+
+    @cached_property
+    def _transform(self) -> Function:
+        return self.calling("prior_transform")
+
+    def of_coordinates(self, function: Function) -> Function:
+        """A function of the parameters, as one of sampled coordinates."""
+        if self.coordinates.are_parameters:
+            return function
+        return lambda points: function(self.to_parameters(points))
+
+    def name_point(self, point: Floats) -> str:
+        """A sampled point, in the user's words."""
+        return functions.name_point(self.names, self.to_parameters(point[None])[0])
 
     @property
     def dim(self) -> int:
-        return len(self.names)
+        """The number of sampled coordinates."""
+        return len(self.coordinates.free)
 
     @property
     def limits(self) -> Floats:
-        """[(low, high), parameter], with infinities for open ends."""
-        ends = np.array(self.bounds, float).T
-        return np.where(np.isnan(ends), [[-math.inf], [math.inf]], ends).copy()
+        """[(low, high), coordinate], with infinities for open ends."""
+        return self.coordinates.limits.copy()
 
     @property
     def period_array(self) -> Floats:
-        return np.array([period or 0 for period in self.periods], float)
+        return self.coordinates.periods.copy()
 
     @property
     def bounded(self) -> bool:
         return bool(np.isfinite(self.limits).all())
+
+    # The prior
+
+    @cached_property
+    def _prior(self) -> priors.Prior | None:
+        return self.prior and priors.Prior(self.prior, self.names)
+
+    @cached_property
+    def sampled_prior(self) -> priors.SampledPrior | None:
+        return priors.SampledPrior(self._prior, self.coordinates) if self._prior else None
+
+    @property
+    def log_prior_integral(self) -> float | None:
+        """Within the bounds, if it is known. That of a plain box is its volume."""
+        if self.sampled_prior:
+            return self.sampled_prior.log_integral
+        return None if self.log_prior is not None else self.coordinates.log_volume
+
+    def draw_prior(self, rng: np.random.Generator, count: int) -> Floats:
+        """[draw, coordinate], if there is a `log_prior_integral`."""
+        if self.sampled_prior:
+            return self.sampled_prior.draw(rng, count)
+        low, high = self.limits
+        return rng.uniform(low, high, (count, self.dim))
+
+    # The user's functions
+
+    @cached_property
+    def batches(self) -> Batches | None:
+        return Batches(self.traits.batch) if self.vectorized else None
+
+    def calling(self, role: str) -> Function:
+        """The function that this option gives, as one of batches, which checks its values."""
+        given, names, read = getattr(self, role), self.names, None
+        if functions.is_compiled(given):
+            return functions.compiled(given, role, names)
+        if role in ("log_prob", "gradient") and (self.args or self.kwargs):
+            given = arguments.bound(given, self.args or (), self.kwargs or {})
+        if role == "log_prob" and self.derived:
+            read = partial(returned.with_derived, names=self.derived)
+        elif role in ("gradient", "prior_transform"):
+            read = partial(returned.vectors, width=len(names))
+        if role == "prior_transform":
+            names = tuple(f"u[{index}]" for index in range(len(names)))
+        return PythonFunction(given, role, names, self.batches, read).call
 
     @property
     def adapts(self) -> bool:
@@ -193,7 +348,8 @@ class Density(Model):
     def has_marginal(self) -> bool:
         # The mixture's coordinates are not independent, so its bounds must cut nothing off.
         whole = self.log_prob != "mixture" or (self.limits * [[-1], [1]]).min() >= 15
-        return isinstance(self.log_prob, str) and not self.log_prior and self.bounded and whole
+        plain = not (self.log_prior or self.prior) and self.coordinates.are_parameters
+        return isinstance(self.log_prob, str) and plain and self.bounded and whole
 
     def marginal(self, x: Any) -> Floats:
         """For a built-in target: the exact density of the first parameter."""
@@ -215,6 +371,12 @@ class Density(Model):
 
     def shared_memory(self) -> int:
         return sizes.working_memory(self.dim)
+
+    def population(self, world: World) -> DensityPopulation:
+        return DensityPopulation(self, world)
+
+    def default_method(self) -> VariationalTempering | None:
+        return VariationalTempering() if self.adapts and self.jumps else None
 
     def landscape(self, chain: Chain | None) -> DensityLandscape:
         assert chain is not None
@@ -240,32 +402,25 @@ def _vector(name: str, value: Any) -> Floats:
     return values
 
 
-def _check_names(name: str, value: Any) -> tuple[str, ...]:
+def _check_names(name: str, value: Any, what: str = "parameter") -> tuple[str, ...]:
     names = tuple(checks.items(name, value))
     for each in names:
         if not isinstance(each, str) or not each.isprintable() or not each or each in RESERVED:
-            raise ValueError(f"{each!r} cannot name a parameter")
+            raise ValueError(f"{each!r} cannot name a {what}")
         if names.count(each) > 1:
             raise ValueError(f"{name} has {each!r} twice")
     return names
 
 
-def _check_range(name: str, bounds: Any, period: Any) -> tuple[tuple[Any, Any], float | None]:
-    """Open ends become None. A job file, which has no None, writes inf, and a period of 0."""
-    period = checks.positive(f"the period of {name}", period) if period else None
-    if bounds is None:
-        return ((0.0, period) if period else (None, None)), period
-    ends = checks.items(f"the bounds of {name}", bounds)
+def _check_bounds(name: str, bounds: Any) -> tuple[float, float]:
+    """An open end is None or, as a job file writes it, an infinity."""
+    ends = checks.items(f"the bounds of {name}", (None, None) if bounds is None else bounds)
     if len(ends) != 2:
         raise ValueError(f"the bounds of {name} must be (low, high), not {len(ends)} values")
     low, high = (
-        None if end is None or end == infinity else checks.real(f"each bound of {name}", end)
+        infinity if end is None or end == infinity else checks.real(f"each bound of {name}", end)
         for end, infinity in zip(ends, (-math.inf, math.inf), strict=True)
     )
-    if low is not None and high is not None and not low < high:
-        raise ValueError(f"the bounds of {name} must have low < high, not ({low:g}, {high:g})")
-    if period and (
-        low is None or high is None or not math.isclose(high - low, period, rel_tol=1e-6)
-    ):
-        raise ValueError(f"the bounds of {name} must span its period, {period:g}")
-    return (low, high), (high - low if period and low is not None and high is not None else None)
+    if low > high:
+        raise ValueError(f"the bounds of {name} must have low <= high, not ({low:g}, {high:g})")
+    return low, high

@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, NoReturn
 import numpy as np
 
 from pytemper.core.arrays import Floats
-from pytemper.densities.functions import CFunction, name_point, target_of
+from pytemper.densities.functions import CFunction, as_target
+from pytemper.densities.gradient import CHECK_STEPS, Gradient
+from pytemper.densities.likelihood import Likelihood
 from pytemper.kernels.density_targets import Evaluator, PythonTarget, Target
 from pytemper.parallel.world import World
 
 if TYPE_CHECKING:
     from pytemper.densities.options import Density
 
+PROBES = 8  # points whose values tell one density's outputs from another's
 # Given a function and some points, gives the function's values there, perhaps from a cache.
 Cache = Callable[[Callable[[Floats], Floats], Floats], Floats]
 
@@ -23,27 +26,59 @@ Cache = Callable[[Callable[[Floats], Floats], Floats], Floats]
 class Posterior:
     """A density's likelihood and prior, within its bounds and periods.
 
-    It counts the likelihood's evaluations, keeps the best point, and raises a ValueError that
-    names any point where a function fails. The ranks of `team` make every call together, and
-    share the likelihood's evaluations. Compiled code evaluates through `kernel`.
+    Points are in sampled coordinates. It counts the likelihood's evaluations, keeps the best
+    point, and raises a ValueError that names any point where a function fails. The ranks of `team`
+    make every call together, and share the likelihood's evaluations. Compiled code evaluates
+    through `kernel`.
     """
 
     def __init__(self, density: "Density", team: World | None = None) -> None:
-        self.names, team = density.names, team or World()
-        options = density.names, density.vectorized
-        likelihood = target_of(density.log_prob, "log_prob", *options)
+        self.density, self.team, self.names = density, team or World(), density.coordinates.names
+        self.likelihood = Likelihood(density, self.team)
+        log_prior = None if density.log_prior is None else density.calling("log_prior")
         self.prior: Target | None = None  # as the user gave it, without bounds
-        if density.log_prior is not None:
-            self.prior = target_of(density.log_prior, "log_prior", *options)
-        self._c_functions = [f for f in (likelihood, self.prior) if isinstance(f, CFunction)]
+        if log_prior:
+            self.prior = as_target(density.of_coordinates(log_prior))
+        elif density.sampled_prior:
+            self.prior = as_target(density.sampled_prior.log_density)
+        functions = (self.likelihood.function, log_prior)
+        self._c_functions = [f for f in functions if isinstance(f, CFunction)]
         low, high = density.limits
-        refuse = functools.partial(_refuse, self.names, self.prior)
+        refuse = functools.partial(_refuse, density, self.prior)
         self.kernel = Evaluator(
-            _shared_out(likelihood, team), self.prior, low, high, density.period_array, refuse
+            self.likelihood.target, self.prior, low, high, density.period_array, refuse
         )
+        self.kernel.reject_nan = density.reject_nan
         # A user's function must have memory for a batch, and a job may stop only between batches.
-        quick = density.vectorized or density.is_compiled
-        self.batch = max(density.traits.batch, 256) if quick else 16 * team.size
+        self.batch = max(density.traits.batch, 256) if density.is_compiled else 16 * self.team.size
+        if density.batches and not density.is_compiled:
+            self.kernel.rows_passed, self.batch = density.batches.rows, density.batches.sizes[0]
+        # The prior's log integral within the limits, if it is known. It can then be drawn from.
+        self.log_prior_integral = density.log_prior_integral
+        self.draw_prior = None if self.log_prior_integral is None else density.draw_prior
+        # Of the whole log density. Each point counts as an evaluation.
+        self.gradient = None if density.gradient is None else Gradient(density, self)
+
+    @property
+    def sizes(self) -> list[int]:
+        """Of the batches that a vectorized function is given, largest first."""
+        return self.density.batches.sizes if self.density.batches else [1]
+
+    def cost(self, count: int) -> int:
+        """The most evaluations, padding included, that a call with so many points makes."""
+        rows, rest = self.kernel.rows_passed, count % self.batch
+        return count - rest + rows(rest) if rows else count
+
+    @property
+    def probe_cost(self) -> int:
+        """The most evaluations that `probe_values` makes."""
+        check = 1 + len(CHECK_STEPS) * self.cost(2 * len(self.names))
+        return PROBES + (check if self.gradient else 0)
+
+    @property
+    def nan_count(self) -> int:
+        """The points that were rejected for a NaN."""
+        return self.kernel.nan_count
 
     @property
     def evaluations(self) -> int:
@@ -85,32 +120,20 @@ class Posterior:
 
         A walker is its coordinates, its log prior and its energy. Nothing is counted.
         """
-        before = self.evaluations, self.best.copy()
+        before = self.evaluations, self.nan_count, self.best.copy()
         points = np.vstack([walkers[:, :-2], self.best[1:]])
         found = self.evaluate(points)
-        self.kernel.evaluations, self.best[:] = before
+        self.kernel.evaluations, self.kernel.nan_count, self.best[:] = before
         now = np.append(found[:, :-1].T, found[1, -1] - found[0, -1])
         stored = np.append(walkers[:, -2:], self.best[0])
         differ = np.flatnonzero(~np.isclose(now, stored, rtol=1e-9, atol=1e-9))
         if differ.size:
             raise ValueError(
                 "the output holds a different job: its function gave another value at "
-                + name_point(self.names, points[differ[0] // 2])
+                + self.density.name_point(points[differ[0] // 2])
             )
 
 
-def _refuse(names: tuple[str, ...], prior: Target | None, point: Floats, value: float) -> NoReturn:
+def _refuse(density: "Density", prior: Target | None, point: Floats, value: float) -> NoReturn:
     role = "log_prior" if prior and not prior(point[None])[0] < math.inf else "log_prob"
-    raise ValueError(f"{role} returned {value} at {name_point(names, point)}")
-
-
-def _shared_out(target: Target, team: World) -> Target:
-    """A target that the ranks of a team evaluate, each taking its share of every batch."""
-
-    def evaluate(points: Floats) -> Floats:
-        values, mine = np.zeros(len(points)), slice(team.rank, None, team.size)
-        values[mine] = team.together(lambda: target(points[mine]))
-        team.add(values)
-        return values
-
-    return PythonTarget(evaluate) if team.size > 1 else target
+    raise ValueError(f"{role} returned {value} at {density.name_point(point)}")

@@ -6,7 +6,6 @@ from pytemper import checks
 from pytemper.core import stored
 from pytemper.core.arrays import Array, Floats
 from pytemper.core.walkers import Walkers
-from pytemper.densities.functions import name_point
 from pytemper.densities.posterior import Posterior
 from pytemper.kernels.density_walkers import Points, padding
 from pytemper.storage.tree import Tree
@@ -51,7 +50,7 @@ class DensityWalkers(Walkers, Points):
         points = points[changed]
         prior, energies = self.posterior.evaluate(points)
         if np.isinf(energies).any():
-            point = name_point(self.posterior.names, points[energies.argmax()])
+            point = self.posterior.density.name_point(points[energies.argmax()])
             raise ValueError(f"a walker cannot be at {point}, where the density is 0")
         rows[changed] = np.column_stack([points, prior, energies])
         self.set_rows(rows)

@@ -34,7 +34,10 @@ def floats_of(values: list[Any]) -> NDArray[np.float64]: ...
 class Evaluator:
     likelihood: Target
     dim: int
+    rows_passed: Callable[[int], int] | None
+    reject_nan: bool
     evaluations: int
+    nan_count: int
     gain: float
     best: Any
     def __init__(

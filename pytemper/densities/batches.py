@@ -1,0 +1,42 @@
+"""Batches of few distinct sizes, since a function compiled by JAX is traced again for each."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from pytemper.core.arrays import Floats
+
+MOST_PADDING = 0.25  # as a share of the points
+
+
+class Batches:
+    """Deals points to batches of five `sizes`, powers of two, of which one just holds `usual`."""
+
+    def __init__(self, usual: int) -> None:
+        top = max((usual - 1).bit_length(), 7)
+        powers = (top, top * 5 // 7, top * 3 // 7, 0, 10 if top < 10 else top - 1)
+        self.sizes = sorted((2**power for power in powers), reverse=True)
+        self._splits: dict[int, tuple[int, ...]] = {}
+
+    def split(self, count: int) -> tuple[int, ...]:
+        """The sizes of the batches that hold `count` points. Only the last is padded."""
+        if count not in self._splits:
+            left, sizes = count, list[int]()
+            for size in self.sizes:
+                padded = 0 < -left % size <= MOST_PADDING * count
+                sizes += [size] * (left // size + padded)
+                left = 0 if padded else left % size
+            self._splits[count] = tuple(sizes)
+        return self._splits[count]
+
+    def rows(self, count: int) -> int:
+        """Points and padding. It never falls as `count` rises."""
+        return sum(self.split(count))
+
+    def apply(self, function: Callable[[Floats], Floats], points: Floats) -> Floats:
+        """The function's row for each point. Each batch is a copy, padded with its last point."""
+        found, done = [], 0
+        for size in self.split(len(points)):
+            found.append(function(points.take(np.arange(done, done + size), 0, mode="clip")))
+            done += size
+        return (found[0] if len(found) == 1 else np.concatenate(found))[: len(points)]
