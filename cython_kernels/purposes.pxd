@@ -21,3 +21,5 @@ cpdef enum Purpose:
     TOUR_MOVE = 20
     TOUR_EXCURSION = 21
     TOUR_KICK = 22
+    DENSITY_ROUNDS = 30  # all steps of variational tempering
+    PRIOR_ROUNDS = 31  # the same, while it samples the prior alone

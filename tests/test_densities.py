@@ -14,7 +14,6 @@ from pytemper.densities import proposals
 
 WEIGHTS, CENTRES = np.array([0.6, 0.1, 0.3]), np.array([-6.0, 0.0, 5.0])
 SAMPLERS = {
-    "default": None,
     "metropolis": pt.Metropolis(),
     "annealing": pt.Annealing(1, 20, rate=0.9),
     "simulated": pt.SimulatedTempering(t_max=20),
@@ -107,7 +106,7 @@ def test_the_harness_catches_jumps_without_their_hastings_factor(monkeypatch):
         return honest(*before, 0.95 * whiteners, periods, extent)
 
     monkeypatch.setattr(proposals, "Proposals", careless)
-    result = pt.run(awkward_density(), evaluations=1_500_000, seed=1)
+    result = pt.run(awkward_density(), pt.ParallelTempering(), evaluations=1_500_000, seed=1)
     with pytest.raises(AssertionError):
         assert_distributed(result.draws, awkward_marginals())
 
@@ -228,6 +227,7 @@ def test_a_prior_is_not_tempered_and_gives_the_evidence():
 
     result = pt.run(
         pt.Density(likelihood, start=[2, 0], vectorized=True, log_prior=prior),
+        pt.ParallelTempering(),
         evaluations=4e5,
         seed=1,
     )

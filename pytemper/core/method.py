@@ -47,6 +47,8 @@ class Method(Options, ABC):
     most_rounds: ClassVar[int] = 4  # of a run that is given no budget
     chain_per_rank: ClassVar[bool] = False  # by default, where the budget is time
 
+    result_kind: ClassVar[str | None] = None  # if not the model's
+
     def __init_subclass__(cls) -> None:
         METHODS.enrol(cls)
 
@@ -64,6 +66,10 @@ class Method(Options, ABC):
     def scale_free(self) -> bool:
         """Whether it neither takes nor reports a temperature that means anything to the user."""
         return False
+
+    def result_kind_for(self, model: Model) -> str:
+        """Of the `Result` that reads its runs on this model."""
+        return self.result_kind or model.result_kind
 
     def with_defaults(self, model: Model) -> Self:
         """These options, with the defaults that the model's traits decide."""
@@ -98,7 +104,10 @@ class Method(Options, ABC):
 
 
 class WholeRunMethod(Method):
-    """A method that lays out its own chains and rounds. Its only budget is evaluations."""
+    """A method that lays out its own chains and rounds. By default it has no sweeps."""
+
+    takes_sweeps: ClassVar[bool] = False  # as a budget, besides evaluations
+    default_chains: ClassVar[int | None] = None  # if not the model's
 
     @abstractmethod
     def run(self, plan: Plan, world: World) -> Run: ...

@@ -1,6 +1,7 @@
 """What the driver advances, checkpoints and stops."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from pytemper.parallel.world import World
@@ -18,6 +19,8 @@ class Run(ABC):
     def __init__(self, plan: "Plan", world: World) -> None:
         self.plan, self.world = plan, world
         self.sweep = 0  # steps so far; results never depend on where the driver stops
+        # Whether the job should have stopped by now, so that a long step may be given up.
+        self.overdue: Callable[[], bool] = lambda: False
 
     @abstractmethod
     def useful_ranks(self) -> int:

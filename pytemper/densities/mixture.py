@@ -175,3 +175,24 @@ class Mixture:
         narrow = lower_root(root - 0.3 * np.outer(root @ axis, axis))
         means = self.means[k] + 0.7 * np.outer([1, -1], root @ axis)
         return others + Mixture.of_masses(masses, means, np.array([narrow] * 2))
+
+
+def pooled_modes(saved: list[Tree], periods: Floats, draws: Floats) -> tuple[Floats, Floats]:
+    """The distinct peaks of several chains' saved modes, and their weights, heaviest first.
+
+    A weight is the share of the draws that a peak best explains or, with none, its normal's mass.
+    """
+    peaks = Mixture.empty(len(periods))
+    for tree in saved:
+        peaks += Mixture(*(np.asarray(tree[field.name]) for field in fields(Mixture)))
+    if not len(peaks):
+        return peaks.means, peaks.heights
+    peaks = peaks.take(np.argsort(-peaks.heights, kind="stable").tolist())
+    repeated = np.triu(peaks.distances(peaks.means, periods) < 1, 1).any(0)
+    peaks = peaks.take(np.flatnonzero(~repeated).tolist())
+    weights = np.exp(peaks.log_masses - log_sum_exp(peaks.log_masses))
+    if len(draws):
+        owners = peaks.terms(draws[:: 1 + len(draws) // 2**15], periods).argmax(0)
+        weights = np.bincount(owners, minlength=len(peaks)) / len(owners)
+    order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    return peaks.means[order], weights[order]

@@ -11,6 +11,8 @@ from pytemper.reports.base import HEADINGS, Columns, Named, Report
 from pytemper.reports.formatting import columns_of, with_error
 from pytemper.reports.panels import Panel, Runs
 
+MOST_MODES = 8
+
 
 class DensityReport(Report):
     kind: ClassVar[str] = "density"
@@ -27,12 +29,8 @@ class DensityReport(Report):
         yield f"{result.evaluations:,} evaluations; best energy {result.best_energy:.12g}"
         columns = {"parameter": result.names, "best": [f"{x:.8g}" for x in result.best_state]}
         if not result.is_search:
-            if result.log_z is None or result.log_z_error is None:
-                yield f"No log Z: {result.why_no_log_z}"
-            else:
-                modes = max(map(len, result.modes))
-                log_z = with_error(result.log_z, result.log_z_error)
-                yield f"log Z = {log_z}, of the modes found ({modes})"
+            yield from self._evidence()
+            yield from self._modes()
         if result.draws.size and not result.is_search:
             draws = result.draws.reshape(-1, len(result.names))
             statistics = [draws.mean(0), draws.std(0), *np.quantile(draws, [0.05, 0.5, 0.95], 0)]
@@ -42,6 +40,29 @@ class DensityReport(Report):
             columns["ESS"] = [f"{x:,.0f}" for x in result.ess]
         yield ""
         yield from columns_of(columns, left=1)
+
+    def _evidence(self) -> Iterator[str]:
+        result = self.result
+        if result.log_evidence is not None and result.log_evidence_error is not None:
+            yield f"log evidence = {with_error(result.log_evidence, result.log_evidence_error)}"
+        if result.log_z is None or result.log_z_error is None:
+            yield f"No log Z: {result.why_no_log_z}"
+        else:
+            log_z = with_error(result.log_z, result.log_z_error)
+            modes = f", of the modes found ({len(result.modes)})" if len(result.modes) else ""
+            yield f"log Z = {log_z}{modes}"
+
+    def _modes(self) -> Iterator[str]:
+        weights, basin = self.result.mode_weights, self.result.smallest_basin
+        if len(weights) > 1:
+            listed = ", ".join(f"{weight:.3f}" for weight in weights[:MOST_MODES])
+            yield f"The modes have weights {listed}" + ", ..." * (len(weights) > MOST_MODES)
+        if basin is not None and basin < 1:
+            origin = "the starting points" if self.result.log_z is None else "the prior"
+            share = f"{100 * basin:.2g}% of {origin}"
+            yield f"A mode whose basin holds under {share} may have been missed"
+        elif basin is not None:
+            yield "Too few climbs ended at a peak to rule out other modes"
 
     def comparison(self) -> dict[str, str]:
         cells, error = (

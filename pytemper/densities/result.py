@@ -12,6 +12,7 @@ from pytemper.analysis.equilibration import Doubt
 from pytemper.analysis.measurements import Estimate
 from pytemper.analysis.thermodynamics import Moments, System, Values
 from pytemper.core.arrays import Floats
+from pytemper.densities.mixture import pooled_modes
 from pytemper.densities.options import Density
 from pytemper.kernels import numerics
 from pytemper.results import ChainsResult, Result
@@ -19,8 +20,8 @@ from pytemper.storage.tree import Tree
 
 BURN_IN = 0.1  # of the draws
 MOST_JUDGED = 2**23  # numbers; R-hat and the effective size are of draws thinned to so many
-LARGEST_R_HAT = 1.02
-FEWEST_EFFECTIVE_DRAWS = 200
+DIAGNOSTICS = ("r_hat", "ess", "tail_ess")
+NO_PRIOR = "there is no proper reference: give finite bounds, or a prior"
 
 
 class DensityResult(ChainsResult):
@@ -76,10 +77,33 @@ class DensityResult(ChainsResult):
         gain = self._part("space")["gain"]
         return {k: v if k == "sweep" else v / gain for k, v in super().trace.items()}
 
+    # Modes
+
     @property
-    def modes(self) -> list[Floats]:
-        """For each chain, the [mode, parameter] modes that it found, heaviest first."""
+    def chain_modes(self) -> list[Floats]:
+        """For each chain, the [mode, parameter] peaks that it knows, heaviest first."""
         return [np.asarray(chain._part("space")["modes"]["means"]) for chain in self._chains]
+
+    @cached_property
+    def _modes(self) -> tuple[Floats, Floats]:
+        stored = [chain._part("space")["modes"] for chain in self._chains]
+        periods = np.array([period or 0 for period in self.job["model"]["periods"]], float)
+        return pooled_modes(stored, periods, self.draws.reshape(-1, len(periods)))
+
+    @property
+    def modes(self) -> Floats:
+        """[mode, parameter]: the highest known point of each mode, heaviest first."""
+        return self._modes[0]
+
+    @property
+    def mode_weights(self) -> Floats:
+        """The share of the mass in each of `modes`."""
+        return self._modes[1]
+
+    @property
+    def smallest_basin(self) -> float | None:
+        """A mode that less of the prior climbs to may have been missed. None if it is unknown."""
+        return None
 
     # Draws
 
@@ -119,13 +143,20 @@ class DensityResult(ChainsResult):
         """[chain, draw]: the log density, with any log prior."""
         return self._rows[..., 0]
 
+    @property
+    def _walkers_per_chain(self) -> int | None:
+        """If each chain's draws are those of so many independent walkers."""
+        return None
+
     @cached_property
-    def _diagnostics(self) -> tuple[Floats, Floats]:
+    def _diagnostics(self) -> Floats:
         if self._recorded:
-            return np.asarray(self._recorded["r_hat"]), np.asarray(self._recorded["ess"])
+            kept = [self._recorded.get(key, self._recorded["ess"]) for key in DIAGNOSTICS]
+            return np.array(kept)
         most = max(MOST_JUDGED // max(len(self._chains) * len(self.names), 1), 256)
-        rows = self._rows if self._draws_per_chain <= most else self._even_rows(most)
-        return chains.r_hat_and_ess(rows[..., 1:])
+        if self._draws_per_chain > most:
+            return chains.diagnose(self._even_rows(most)[..., 1:])
+        return chains.diagnose(self.draws, self._walkers_per_chain)
 
     @property
     def r_hat(self) -> Floats:
@@ -134,8 +165,13 @@ class DensityResult(ChainsResult):
 
     @property
     def ess(self) -> Floats:
-        """For each parameter, the effective sample size of its mean."""
+        """For each parameter, the effective sample size in the bulk of its distribution."""
         return self._diagnostics[1]
+
+    @property
+    def tail_ess(self) -> Floats:
+        """For each parameter, the lesser effective sample size of its 5% and 95% quantiles."""
+        return self._diagnostics[2]
 
     @property
     def built_in(self) -> Density | None:
@@ -192,7 +228,7 @@ class DensityResult(ChainsResult):
         if self.is_search or self.tuning or not self.started:
             return "it needs a sampling run that has finished tuning"
         if not model["log_prior"] and None in np.ravel(model["bounds"]):
-            return "there is no proper reference: give finite bounds, or a log_prior"
+            return NO_PRIOR
         if model["step"] or not model["jumps"]:
             return "it comes from the jumps, which are switched off"
         if not all(1 in chain.temperatures for chain in self._digests):
@@ -206,8 +242,12 @@ class DensityResult(ChainsResult):
                 [[self._recorded.get(key, np.nan) for key in ("log_z", "log_z_error")]]
             )
         else:
-            found = np.array([_log_z_of(chain) for chain in self._chains])
+            found = self._own_log_z()
         return chains.pooled(*found.T[..., None])
+
+    def _own_log_z(self) -> Floats:
+        """[independent estimate, (value, error)]."""
+        return np.array([_log_z_of(chain) for chain in self._chains])
 
     @property
     def log_z(self) -> float | None:
@@ -218,15 +258,45 @@ class DensityResult(ChainsResult):
     def log_z_error(self) -> float | None:
         return None if self.why_no_log_z else float(self._log_z.error[0])
 
+    @property
+    def _log_prior_integral(self) -> tuple[float, float] | None:
+        """With its error; None if it is unknown."""
+        model = self.job["model"]
+        if model["log_prior"] or None in np.ravel(model["bounds"]):
+            return None
+        return float(np.log(np.ptp(model["bounds"], 1)).sum()), 0.0
+
+    @property
+    def log_evidence(self) -> float | None:
+        """The log of the likelihood's mean over the normalised prior, or over a plain box."""
+        log_z, prior = self.log_z, self._log_prior_integral
+        return None if log_z is None or prior is None else log_z - prior[0]
+
+    @property
+    def log_evidence_error(self) -> float | None:
+        error, prior = self.log_z_error, self._log_prior_integral
+        return None if error is None or prior is None else float(np.hypot(error, prior[1]))
+
+    def _draw_doubts(self) -> Iterator[Doubt]:
+        levels, ess = len(self.temperatures), self.job.get("ess") or chains.USUAL_ESS
+        # Thinning, whether to `draw_limit` or for the diagnostics, is no fault of the run's.
+        most = min(
+            self.job["draw_limit"], max(MOST_JUDGED // len(self.names) // len(self._chains), 256)
+        )
+        yield from chains.doubts(
+            self._diagnostics, min(ess, most * len(self._chains) / 4), levels, self.names
+        )
+        if self.log_z_error is not None:
+            yield chains.log_z_doubt(self.log_z_error, chains.log_z_tolerance(ess), levels)
+
     def _doubts(self) -> Iterator[Doubt]:
         levels, model = len(self.temperatures), self.job["model"]
-        apart, message = ~(self.r_hat <= LARGEST_R_HAT), f"R-hat is over {LARGEST_R_HAT} for"
-        yield equilibration.naming("r_hat", message, levels, apart, self.names)
-        few = ~(self.ess >= FEWEST_EFFECTIVE_DRAWS)
-        message = f"there are under {FEWEST_EFFECTIVE_DRAWS} effective draws of"
-        yield equilibration.naming("ess", message, levels, few, self.names)
+        doubts = list(self._draw_doubts())
+        yield from doubts
         if len(self.acceptance):
-            yield self._round_trips()
+            # A precise log Z shows that jumps reach the target, and they mix without the ladder.
+            if self.log_z is None or any(doubt.levels.any() for doubt in doubts):
+                yield self._round_trips()
         elif model["step"] or not model["jumps"]:
             message = "plain steps at one temperature cannot show that there is no other mode"
             yield equilibration.everywhere("trapped", message, levels)
@@ -241,7 +311,10 @@ class DensityResult(ChainsResult):
             }
         if self.log_z is not None:
             table |= {"log_z": self.log_z, "log_z_error": self.log_z_error}
-        return table | {"r_hat": self.r_hat, "ess": self.ess}
+        if self.log_evidence is not None:
+            table |= {"log_evidence": self.log_evidence}
+            table |= {"log_evidence_error": self.log_evidence_error}
+        return table | dict(zip(DIAGNOSTICS, self._diagnostics, strict=True))
 
     def _more(self) -> dict[str, Any]:
         return {
@@ -249,6 +322,11 @@ class DensityResult(ChainsResult):
             "names": self.names,
             "evaluations": self.evaluations,
             "draws": len(self._chains) * self._draws_per_chain,
+            "log_evidence": self.log_evidence,
+            "log_evidence_error": self.log_evidence_error,
+            "modes": self.modes,
+            "mode_weights": self.mode_weights,
+            "smallest_basin": self.smallest_basin,
             "log_z": self.log_z,
             "log_z_error": self.log_z_error,
             "why_no_log_z": self.why_no_log_z,

@@ -21,3 +21,5 @@ class Purpose(IntEnum):
     TOUR_MOVE = 20
     TOUR_EXCURSION = 21
     TOUR_KICK = 22
+    DENSITY_ROUNDS = 30
+    PRIOR_ROUNDS = 31

@@ -32,7 +32,9 @@ def width_of(model: Model, method: Method) -> int:
 
 def run_of(plan: Plan, world: World, alarm: Alarm) -> Run:
     if isinstance(plan.method, WholeRunMethod):
-        return plan.method.run(plan, world)
+        run = plan.method.run(plan, world)
+        run.overdue = lambda: alarm.overdue
+        return run
     if plan.model.independent_chains:
         return Chains(plan, world, alarm)
     return plan.method.sampler(plan, plan.model.landscape(None), world)

@@ -1,0 +1,1 @@
+"""Variational tempering, the default sampler of a density."""

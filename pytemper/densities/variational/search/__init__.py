@@ -1,0 +1,1 @@
+"""The search for modes, by annealing, climbs and probes."""
