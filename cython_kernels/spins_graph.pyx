@@ -39,6 +39,16 @@ def lane_counts(const uint32_t[::1] words):
     return counts
 
 
+cdef inline Py_ssize_t first_slot(SpinWalkers walkers, Py_ssize_t group) noexcept nogil:
+    """The first slot that may hold a walker of this group. With one rung, none is ever swapped."""
+    return group * GROUP if walkers.rungs == 1 else 0
+
+
+cdef inline Py_ssize_t end_slot(SpinWalkers walkers, Py_ssize_t group) noexcept nogil:
+    cdef Py_ssize_t slots = walkers.replicas * walkers.rungs
+    return min(slots, (group + 1) * GROUP) if walkers.rungs == 1 else slots
+
+
 cdef class Groups(SpinWalkers):
     """Walker w is bit w % 16 of group w // 16. A swap exchanges labels, never spins."""
 
@@ -89,7 +99,7 @@ cdef class Groups(SpinWalkers):
                 sum_energies(graph, 1, False, totals)
             else:
                 sum_energies(graph, self.limbs, graph.fields != NULL, totals)
-            for slot in range(slots):
+            for slot in range(first_slot(self, group), end_slot(self, group)):
                 if walker_at[slot] // GROUP == group:
                     walker = walker_at[slot] % GROUP
                     for k in range(self.limbs):
@@ -117,7 +127,7 @@ cdef class Groups(SpinWalkers):
         cdef Py_ssize_t group, slot
         for group in range(self.words.shape[0]):
             count_lanes(&self.words[group, 0], self.graph.nodes, down)
-            for slot in range(self.replicas * self.rungs):
+            for slot in range(first_slot(self, group), end_slot(self, group)):
                 if walker_at[slot] // GROUP == group:
                     counts[slot * (DOWN + 1) + DOWN] = down[walker_at[slot] % GROUP]
         return 0

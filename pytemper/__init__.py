@@ -1,7 +1,7 @@
 """Tempering Monte Carlo that tunes itself, on vector kernels and MPI ranks."""
 
 from pytemper.api import load, run, solve
-from pytemper.densities import Density
+from pytemper.densities import Density, VariationalTempering
 from pytemper.methods import (
     AcceleratedTempering,
     Annealing,
@@ -9,6 +9,7 @@ from pytemper.methods import (
     Evolution,
     Metropolis,
     ParallelTempering,
+    PopulationAnnealing,
     Reheating,
     SimulatedTempering,
 )
@@ -30,12 +31,14 @@ __all__ = [
     "Lattice",
     "Metropolis",
     "ParallelTempering",
+    "PopulationAnnealing",
     "Problem",
     "Reheating",
     "Result",
     "SimulatedTempering",
     "Study",
     "Tour",
+    "VariationalTempering",
     "load",
     "read",
     "run",

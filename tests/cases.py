@@ -12,6 +12,7 @@ from harness import fingerprint
 
 import pytemper as pt
 from pytemper.core.sampler import Sampler
+from pytemper.methods.population_annealing import PopulationRun
 from pytemper.running.chains import Chains
 from pytemper.running.stopping import Alarm
 
@@ -120,6 +121,18 @@ CASES |= {
     ),
 }
 
+PA, FEW = pt.PopulationAnnealing, {"sweeps": 30, "chains": 4}
+CASES |= {
+    "annealed population": (L((5, 4), "gaussian", 0.2), PA(population=21), FEW),
+    "annealed population of tori": (L((70, 30)), PA(8, 16), FEW),
+    "annealed graph population": (GRAPH, PA(2, 19), FEW),
+    "annealed density population": (
+        pt.Density(lambda x: -x @ x, [(-9, 9)] * 2, log_prior=lambda x: -abs(x).sum()),
+        PA(population=16),
+        FEW,
+    ),
+}
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Brief(L):
@@ -152,6 +165,7 @@ def run(name, **changes):
 def run_until(name, sweep, monkeypatch, **changes):
     """As if a signal came at this very sweep."""
     sampler = Chains if CASES[name][0].independent_chains else Sampler
+    sampler = PopulationRun if isinstance(CASES[name][1], PA) else sampler
     advance, alarms = sampler.advance, []
 
     def advance_until(self, stop):

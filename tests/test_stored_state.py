@@ -34,6 +34,12 @@ SPOILED = [
     ("tour", "chains/1/records/width", lambda x: -1),
     ("density", "chains/0/space/draw_stride", lambda x: 0),
     ("problem", "chains/0/walkers/states", lambda x: x[:, :1]),
+    ("annealed population", "anneal/families", lambda x: x + 21),
+    ("annealed population", "anneal/walkers/states", lambda x: x[:, 1:]),
+    ("annealed population", "anneal/levels/log_z", lambda x: x[1:]),
+    ("annealed population", "step/beta", lambda x: -x),
+    ("annealed population", "step/check", lambda x: 0),
+    ("annealed density population", "anneal/walkers/points", lambda x: x * np.nan),
     ("problem", "chains/0/space/rises", lambda x: x * np.nan),
 ]
 

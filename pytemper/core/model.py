@@ -11,6 +11,7 @@ from pytemper.core.arrays import Floats
 from pytemper.core.journal import Journal
 from pytemper.core.move import BoundMove
 from pytemper.core.options import Options, Registry
+from pytemper.core.population import Population
 from pytemper.core.search import Search
 from pytemper.core.walkers import Request, Walkers
 from pytemper.kernels.core import Observable
@@ -29,7 +30,9 @@ class Capability(Enum):
     MERGE = "be searched with one walker"
     EVOLVE = "be searched with a population"
     CLUSTER_MOVES = "make cluster_moves"
+    POPULATE = "draw a population at infinite temperature"
     GUESS_LOG_Z = "estimate weights from quick_draws"
+    FIT_REFERENCE = "have a reference density fitted to it"
 
 
 @dataclass(frozen=True)
@@ -171,6 +174,10 @@ class Model(Options, ABC):
     @abstractmethod
     def landscape(self, chain: Chain | None) -> Landscape:
         """Of one independent chain or, given None, of the whole run."""
+
+    def population(self, world: World) -> Population:
+        """For a method that copies walkers over one another, on the ranks of `world`."""
+        raise ValueError(f"a {self.kind} cannot {Capability.POPULATE.value}")
 
     def useful_ranks(self, request: Request, ranks: int) -> int:
         """How many of `ranks` ranks these walkers can keep busy."""

@@ -23,6 +23,7 @@ class Request:
     searching: bool = False  # they will be kept and merged, and need not sample exactly
     stashing: bool = False  # they will make excursions, and may be put back
     initial_state: Any = None
+    population: bool = False  # they are thousands, all at one temperature
 
 
 class Walkers(core.Walkers):

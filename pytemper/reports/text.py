@@ -91,6 +91,8 @@ def _run_lines(result: Result) -> Iterator[str]:
     if result.doubts:
         longer = all(doubt.mendable for doubt in result.doubts)
         remedy = "A larger budget extends the run." if longer else "A longer run will not help."
+        if longer and not result._about["extendable"]:
+            remedy = "It cannot be extended, but a new, larger run may pass."
         yield f"! Do not trust the marked rows. {remedy}"
 
 

@@ -114,7 +114,12 @@ class Job:
             method = recorded.fill("method", self.method or self._default_method(model))
         method = method.with_defaults(model)
         check_fit(method, model)
-        if isinstance(method, WholeRunMethod) and (self._counts_sweeps or self.task != "run"):
+        if isinstance(method, WholeRunMethod) and method.takes_sweeps:
+            if self.measure_every or self.moves or self.tune_sweeps or self.task != "run":
+                raise ValueError(
+                    f"{method.kind} only samples, and takes no tune_sweeps, measure_every or moves"
+                )
+        elif isinstance(method, WholeRunMethod) and (self._counts_sweeps or self.task != "run"):
             raise ValueError(f"{method.kind} takes only evaluations or ess, and has no sweeps")
         if self.moves and method.chain_per_rank:  # no rank holds all of its walkers
             raise ValueError(f"{method.kind} takes no extra moves")
@@ -160,7 +165,9 @@ class Job:
                 return getattr(self, name)
             return recorded.job[name] if recorded.has(name) else default
 
-        if model.independent_chains:
+        if isinstance(method, WholeRunMethod) and method.default_chains:
+            chains = filled("chains", method.default_chains)
+        elif model.independent_chains:
             chains = filled("chains", max(FEWEST_CHAINS, ranks))
         else:
             usual = ranks if self.timed and method.chain_per_rank else None
@@ -173,7 +180,7 @@ class Job:
         if tune_sweeps >= nominal * (0.6 if evaluations else 1) and not self.timed:
             budget = f"evaluations ({evaluations:,})" if evaluations else f"sweeps ({nominal:,})"
             raise ValueError(f"{budget} must exceed tune_sweeps ({tune_sweeps:,}) to measure")
-        if evaluations and not method.extendable:
+        if evaluations and not (method.extendable or isinstance(method, WholeRunMethod)):
             # The rest is for scouting, and for the last quench.
             same = recorded.job.get("evaluations") == evaluations
             sweeps = nominal = recorded.job["sweeps"] if same else nominal * 4 // 5

@@ -117,7 +117,7 @@ class _Runner:
             defaults |= {f"method.{option}" for option in job["method"]}
         if past:  # what was given then is no default, and nor is a budget that is given now
             defaults = set(self.recorded[name].defaults - ({"budget"} - defaults))
-        about = {"result": plan.model.result_kind, "method": plan.method.title}
+        about = {"result": plan.method.result_kind_for(plan.model), "method": plan.method.title}
         about |= {key: getattr(plan.method, key) for key in ("searches", "bridges", "extendable")}
         return {
             "job": json.dumps(job),

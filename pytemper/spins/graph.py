@@ -14,6 +14,7 @@ from pytemper.parallel.world import World
 from pytemper.spins import parts
 from pytemper.spins.engines.graph import GROUP, GraphWalkers
 from pytemper.spins.packing import Spins, check_spins
+from pytemper.spins.population import SpinPopulation
 from pytemper.spins.scales import COLD, ladder_length
 from pytemper.spins.searches.annealing import pair_gap
 from pytemper.spins.sparse_graph import EdgeList, SparseGraph
@@ -34,7 +35,13 @@ class Graph(Model):
     result_kind: ClassVar[str] = kind
     independent_chains: ClassVar[bool] = False
     capabilities: ClassVar[frozenset[Capability]] = frozenset(
-        {Capability.EXCHANGE, Capability.STASH, Capability.QUENCH, Capability.EVOLVE}
+        {
+            Capability.EXCHANGE,
+            Capability.STASH,
+            Capability.QUENCH,
+            Capability.EVOLVE,
+            Capability.POPULATE,
+        }
     )
     family: ClassVar[str] = "array"
     samples_differ: ClassVar[bool] = False
@@ -136,6 +143,9 @@ class Graph(Model):
         by_edge, by_node = (150, 150 + fields) if request.searching else (120, 110)
         by_node += groups * (60 + fields)
         return by_edge * len(self.i) + by_node * self.sites
+
+    def population(self, world: World) -> SpinPopulation:
+        return SpinPopulation(self, in_rungs=False)
 
     def landscape(self, chain: Chain | None) -> Landscape:
         return _Landscape(self)

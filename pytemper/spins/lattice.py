@@ -18,6 +18,7 @@ from pytemper.spins.engines.ensemble import EnsembleWalkers
 from pytemper.spins.engines.torus import TorusWalkers
 from pytemper.spins.geometry import Geometry
 from pytemper.spins.packing import Spins, check_spins
+from pytemper.spins.population import SpinPopulation
 from pytemper.spins.scales import ladder_length
 
 MOST_SITES = 2**36
@@ -49,6 +50,7 @@ class Lattice(Model):
             Capability.QUENCH,
             Capability.MERGE,
             Capability.CLUSTER_MOVES,
+            Capability.POPULATE,
         }
     )
 
@@ -187,6 +189,9 @@ class Lattice(Model):
     def memory(self, request: Request, ranks: int) -> int:
         return _engine(self.hamiltonian, request).memory(self.hamiltonian, request, ranks)
 
+    def population(self, world: World) -> SpinPopulation:
+        return SpinPopulation(self, in_rungs=True)
+
     def landscape(self, chain: Chain | None) -> Landscape:
         self.hamiltonian.check_resolution()
         return _Landscape(self.hamiltonian)
@@ -210,7 +215,9 @@ class _Landscape(Landscape):
 
 def _engine(hamiltonian: Hamiltonian, request: Request) -> type[TorusWalkers | EnsembleWalkers]:
     geometry, ladder = hamiltonian.geometry, request.rungs > 1 and not request.stashing
-    small = max(geometry.shape) < SMALL_SIDE and geometry.sites < SMALL_SITES
+    small = (
+        request.population or max(geometry.shape) < SMALL_SIDE
+    ) and geometry.sites < SMALL_SITES
     return EnsembleWalkers if hamiltonian.samples > 1 or (small and ladder) else TorusWalkers
 
 

@@ -22,6 +22,15 @@ from pytemper.spins.packing import decode
 COUPLINGS = {"ferro": "ferromagnetic", "bimodal": "+-J", "gaussian": "Gaussian"}
 
 
+def overlap_densities(counts: NDArray[Any], sites: int) -> tuple[Floats, Floats]:
+    """The overlaps of a [..., bin] histogram's bins, and the densities there."""
+    bins = counts.shape[-1]
+    edges = np.ceil(np.arange(bins + 1) * (sites + 1) / bins - 0.5)
+    with np.errstate(all="ignore"):
+        density = counts / counts.sum(-1, keepdims=True) / (2 * np.diff(edges) / sites)
+    return (edges[:-1] + edges[1:] - 1) / sites - 1, density
+
+
 class SpinSystem(System):
     def derived(self, means: Values) -> Values:
         if "q2" not in means:
@@ -95,11 +104,7 @@ class SpinResult(Result):
     def _overlap_densities(self) -> tuple[Floats, Floats]:
         """The overlaps, and the [temperature, sample, overlap] densities."""
         counts = np.asarray(self._part("records")["histograms"]).sum(0)[self._order]
-        sites, bins = self.system.sites, counts.shape[-1]
-        edges = np.ceil(np.arange(bins + 1) * (sites + 1) / bins - 0.5)
-        with np.errstate(all="ignore"):
-            density = counts / counts.sum(-1, keepdims=True) / (2 * np.diff(edges) / sites)
-        return (edges[:-1] + edges[1:] - 1) / sites - 1, density
+        return overlap_densities(counts, self.system.sites)
 
     def _more(self) -> dict[str, Any]:
         return {} if self.objective is None else {"objective": self.objective}

@@ -37,8 +37,9 @@ def test_the_same_bits_as_one_process_and_after_changing_ranks(case, mpi, shared
     fewer.Free()
     result = cases.run(case, output=shared)
     assert fingerprint(result) == expected
+    spins_in_a_population = "population" in case and "density" not in case
     assert (result.summary()["machine"]["ranks_used"] > 1) == (
-        case not in ("small ladder", "graph", "cool graph")
+        case not in ("small ladder", "graph", "cool graph") and not spins_in_a_population
     )
 
 

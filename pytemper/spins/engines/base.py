@@ -32,6 +32,10 @@ class SpinWalkers(Walkers, kernels.SpinWalkers):
         """Take on an earlier copy of `spins`."""
         self.spins[...] = words
 
+    def copy(self, targets: Ints, sources: Ints) -> None:
+        """Overwrite the walkers of some slots with those of others. One rank must hold them all."""
+        raise NotImplementedError
+
     def pairs(self) -> kernels.ReplicaPairs:
         """The operations on pairs of these walkers' replicas."""
         raise NotImplementedError

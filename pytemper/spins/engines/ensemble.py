@@ -174,6 +174,14 @@ class EnsembleWalkers(LatticeWalkers, spins_ensemble.Ensemble):
         tiles, vectors, lanes = self._columns()
         self.spins[tiles, :, vectors, :, lanes] = words.take(self.tables.order, -1)
 
+    def copy(self, targets: Ints, sources: Ints) -> None:
+        def index(slots: Ints) -> tuple[Any, ...]:
+            replicas, rungs = np.divmod(slots, self.rungs)
+            return tiles, replicas, vectors[:, rungs], slice(None), lanes[:, rungs]
+
+        tiles, vectors, lanes = self._columns()
+        self.spins[index(targets)] = self.spins[index(sources)]
+
     def states(self) -> Spins:
         tiles, vectors, lanes = self._columns()
         words = self.spins[tiles, :, vectors, :, lanes].take(self.tables.numbers, -1)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pytemper.core import stored
-from pytemper.core.arrays import Array
+from pytemper.core.arrays import Array, Ints
 from pytemper.core.walkers import Request
 from pytemper.kernels import numerics, spins_graph
 from pytemper.kernels.purposes import Purpose
@@ -85,6 +85,16 @@ class GraphWalkers(SpinWalkers, spins_graph.Groups):
         ordered = np.empty_like(values)
         ordered[..., self.graph.order] = values
         return ordered
+
+    def copy(self, targets: Ints, sources: Ints) -> None:
+        at = np.ravel(self.walker_at).astype(np.uint32)
+        for bit in range(GROUP):
+            chosen = at[targets] % GROUP == bit
+            groups = at[targets[chosen]] // GROUP
+            others, places = np.divmod(at[sources[chosen]], GROUP)
+            down = self.spins[others] >> places[:, None] & 1
+            self.spins[groups] = self.spins[groups] & (ALL ^ 1 << bit) | down << bit
+        self.update_fields()
 
     def states(self) -> Spins:
         words = self._as_given(self.spins)

@@ -188,6 +188,10 @@ class TorusWalkers(LatticeWalkers, spins_torus.Blocks):
         pairs = zip(first[split].tolist(), second[split].tolist(), strict=True)
         self.team.trade(pairs, self.spins, partners)
 
+    def copy(self, targets: Ints, sources: Ints) -> None:
+        at = np.ravel(self.walker_at)
+        self.spins[at[targets]] = self.spins[at[sources]]
+
     def states(self) -> Spins:
         plain = np.zeros((self.replicas, self.rungs, self.geometry.sites), np.int8)
         self.copy_plain(plain, *self.storage.chunk_table, False)
