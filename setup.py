@@ -61,6 +61,7 @@ def translated(modules, folder, checked):
         "cdivision": True,
         "auto_pickle": False,
         "autotestdict": False,
+        "show_performance_hints": False,
     }
     done = cythonize(
         [Extension(f"{PACKAGE}.{name}", files) for name, files in sources.items()],

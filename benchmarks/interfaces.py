@@ -16,8 +16,8 @@ import numpy as np
 from common import against, heading, row, seconds
 
 import pytemper as pt
-from pytemper.running import jobfile
 from pytemper.ocean import TemperingSampler
+from pytemper.running import jobfile
 
 LATTICE = 'model.kind = "lattice"\nmodel.shape = '
 TEMPERING = '\nmethod.kind = "simulated-tempering"'

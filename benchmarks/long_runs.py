@@ -14,8 +14,8 @@ import numpy as np
 from common import against, heading, row
 
 import pytemper as pt
-from pytemper.running import driver, runner
 from pytemper.core.sampler import Sampler
+from pytemper.running import driver, runner
 
 RING = np.arange(12)
 LONG = {"sweeps": 10**8, "tune_sweeps": 50_000}

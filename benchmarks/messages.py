@@ -15,9 +15,9 @@ import numpy as np
 from common import heading, name, row, seconds
 
 import pytemper as pt
-from pytemper.spins.engines.block_layout import CHUNK
 from pytemper.parallel import mailbox, torus
 from pytemper.parallel.world import World
+from pytemper.spins.engines.block_layout import CHUNK
 
 LADDER = pt.ParallelTempering(temperatures=np.linspace(1, 2, 16))
 JOBS = {

@@ -150,10 +150,12 @@ def distances(name: str, value: Any) -> NDArray[np.float64]:
     _check_finite(name, matrix)
     # Large enough floats are all whole numbers, and still rounded.
     rounding = 4 * np.finfo("f4" if getattr(value, "dtype", None) == "f4" else "f8").eps
+    noise = rounding * np.median(matrix[0])  # what a distance of 0 may come out as
     for i in range(len(matrix) - 1):  # by rows, since the matrix may fill much of memory
         there, back = matrix[i, i + 1 :], matrix[i + 1 :, i]
         exact = (there == there.round()) & (back == back.round())
         allowed = np.where(exact, float(rounding), ASYMMETRY) * np.maximum(abs(there), abs(back))
+        allowed = np.maximum(allowed, noise)
         faults = {"symmetric": abs(there - back) > allowed, "at least 0": there < 0}
         for wanted, wrong in faults.items():
             if wrong.any():

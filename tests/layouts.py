@@ -8,10 +8,10 @@ import pytest
 from harness import fingerprint
 
 import pytemper as pt
-from pytemper.running import jobfile
-from pytemper.running.stopping import Alarm
 from pytemper.parallel.world import World
+from pytemper.running import jobfile
 from pytemper.running.runner import execute
+from pytemper.running.stopping import Alarm
 
 JOBS = {
     "torus": """sweeps = 20_000

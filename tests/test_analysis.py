@@ -9,10 +9,10 @@ from harness import SIGMAS
 from scipy.signal import lfilter
 
 import pytemper as pt
-from pytemper.running import jobfile
 from pytemper.analysis.errors import inefficiency
 from pytemper.analysis.measurements import Estimate
 from pytemper.analysis.scaling import Curve, crossing
+from pytemper.running import jobfile
 
 PT = pt.ParallelTempering
 

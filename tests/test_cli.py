@@ -11,8 +11,8 @@ import pytest
 from harness import fingerprint
 
 import pytemper as pt
-from pytemper.running import jobfile
 from pytemper.cli import main
+from pytemper.running import jobfile
 
 JOB = """seed = 7
 sweeps = 3_000

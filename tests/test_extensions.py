@@ -115,6 +115,15 @@ def test_another_move_is_another_job(tmp_path):
             pt.run(*job, moves=moves)
 
 
+@pytest.mark.parametrize(("factor", "cause"), [(2, "observables differ"), (1j, "a real number")])
+def test_a_changed_observable_is_refused(factor, cause, tmp_path, monkeypatch):
+    pt.run(PottsChain(5), pt.Metropolis(1.0), 50, 1, tmp_path / "run.h5")
+    (old,) = PottsChain(5).observables().items()
+    monkeypatch.setattr(PottsChain, "observables", lambda _: {old[0]: lambda s: factor * old[1](s)})
+    with pytest.raises(ValueError, match=cause):
+        pt.run(PottsChain(5), pt.Metropolis(1.0), 99, 1, tmp_path / "run.h5")
+
+
 def test_runs_of_the_new_model_pool(tmp_path, capsys):
     paths = [str(tmp_path / f"{seed}.h5") for seed in range(2)]
     for seed, path in enumerate(paths):
@@ -157,6 +166,10 @@ REFUSED = {
     "flip-all takes one sample": lambda: pt.run(pt.Lattice((4, 4), samples=2), moves=[FlipAll()]),
     "evolution takes no extra moves": lambda: pt.run(
         pt.Graph([0], [1], 1), pt.Evolution(), moves=[FlipAll()]
+    ),
+    "positive and ascending": lambda: pt.run(PottsChain(4), RandomSwaps((3, 2, 1))),
+    "Bare must be a frozen dataclass": lambda: pt.run(
+        PottsChain(4), moves=[type("Bare", (extend.PlainMove,), {"update": print})()]
     ),
     "each of moves must be a move": lambda: pt.run(pt.Lattice((4, 4)), moves=[FlipAll]),
     "the move flip-all raised AttributeError": lambda: pt.run(

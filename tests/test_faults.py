@@ -14,8 +14,8 @@ from harness import ended, family, launch, needs_open_mpi, send, started, sweeps
 from layouts import assert_undisturbed, on_every_layout
 
 import pytemper as pt
-from pytemper.running.stopping import STOP_SIGNALS
 from pytemper.cli import main
+from pytemper.running.stopping import STOP_SIGNALS
 
 RUN = ("-m", "pytemper", "run", "job.toml", "--checkpoint-every", 0.005)
 ENDLESS = (*RUN, "--set", "sweeps=1e12")

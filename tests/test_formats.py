@@ -200,6 +200,8 @@ def test_files_as_people_save_them(read, format, saved):
         (None, MATRIX.format(3, "UPPER_ROW") + "1 2\n-3\n", 6, "negative"),
         ("ising", "0,1,2\n1,2,3\n2,3,-1\n", 1, "pandas"),
         ("coo", "# vartype=SPIN\n0;1;2\n1;2;0.5\n", 2, "pandas"),
+        ("ising", "0\t1\t2\n1\t2\t3.0\n2\t3\t-0.5\n", 1, "pandas"),
+        ("ising", "0 1 2\n" + "1 2 0.5\n" * 10, 1, "pandas"),
         ("ising", "i,value,j\n1,3,2\n", 1, "order"),
         ("ising", "0,1,1\n#N/A,1,2\n", 2, "'#N/A' is not a number"),
         ("ising", "i,j,value\nabout 0,1,2\n1,2,3\n", 2, "'about' is not a number"),
@@ -235,7 +237,7 @@ def test_what_pandas_adds_is_not_an_edge(read, format, content):
     [
         "0 1 2\n1 2 3\n2 3 -0.5\n",
         " 0 1 2\n 1 2 3.0\n 2 3 -0.5\n",
-        "0\t1\t2\n1\t2\t3.0\n2\t3\t-0.5\n",
+        "0\t1\t2\n1\t2\t3\n2\t3\t-0.5\n",
         "0,1,2\n1,2,3\n2,3,-0.5\n",
         "i,j,value\n0,1,2\n1,2,3.0\n2,3,-0.5\n",
         "4 3\n0,1,2\n1,2,3.0\n2,3,-0.5\n",

@@ -99,7 +99,7 @@ def test_solve_finds_a_planted_state_on_a_large_sparse_graph():
     graph = pt.Graph(i, j, planted[i] * planted[j] * rng.exponential(size=len(i)), np.zeros(3000))
     result = pt.solve(graph, target=graph.energy(planted), seed=1)
     assert result.best_energy == pytest.approx(graph.energy(planted))
-    assert result.sweeps < graph.traits.default_sweeps
+    assert result.sweeps < graph.traits.search_sweeps
 
 
 def test_scaling_and_restating_as_a_qubo_change_nothing(tmp_path):
@@ -268,3 +268,13 @@ def test_the_sampler_keeps_to_its_seed_its_states_and_its_betas():
     states = ([[1, 1], [-1, 1], [1, -1]], ["b", "a"])
     kept = sample(bqm, num_sweeps=0, initial_states=states)
     assert kept.record.sample[:, [kept.variables.index(v) for v in "ba"]].tolist() == states[0]
+
+
+def test_the_default_run_of_a_tiny_graph_is_long_enough_to_meet_rare_states():
+    """Its strong bond breaks in about one state of 30, even at the hottest level."""
+    graph = pt.Graph([0, 1, 2, 3], [1, 2, 3, 0], [100, 1, 1, 1])
+    levels = energies(graph, all_spins(4))
+    for seed in range(8):
+        result = pt.run(graph, seed=seed)
+        hottest = np.average(levels, weights=np.exp(-levels / result.temperatures[-1])) / 4
+        assert abs(result.mean("energy")[-1] - hottest) < 4.5 * result.error("energy")[-1]

@@ -12,8 +12,8 @@ import pytest
 from harness import ENVIRONMENT, fingerprint, launch, on_both_libraries
 
 import pytemper as pt
-from pytemper.running.stopping import STOP_SIGNALS
 from pytemper.core.sampler import Sampler
+from pytemper.running.stopping import STOP_SIGNALS
 
 JOB = {"model": pt.Lattice((8, 8)), "method": pt.Metropolis(), "sweeps": 5000, "seed": 1}
 FORK = multiprocessing.get_context("fork")

@@ -9,9 +9,9 @@ import pytest
 from harness import fingerprint
 
 import pytemper as pt
-from pytemper.running.stopping import Alarm
 from pytemper.cli import main
 from pytemper.core.sampler import Sampler
+from pytemper.running.stopping import Alarm
 from pytemper.storage.file import Snapshot
 from pytemper.storage.store import Store
 
@@ -240,4 +240,7 @@ def test_a_file_that_shows_late_on_another_node_is_awaited(output, monkeypatch):
     pt.run(LATTICE, sweeps=10, output=output)
     late = output.with_name("late.h5")
     monkeypatch.setattr("time.sleep", lambda _: late.write_bytes(output.read_bytes()))
-    assert Snapshot.awaited(late, Snapshot(output).header).headings().keys() == Snapshot(output).headings().keys()
+    assert (
+        Snapshot.awaited(late, Snapshot(output).header).headings().keys()
+        == Snapshot(output).headings().keys()
+    )

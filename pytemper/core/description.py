@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from pytemper.core.arrays import Floats
 from pytemper.core.method import METHODS, Plan
 from pytemper.core.model import MODELS
 from pytemper.core.move import MOVES
@@ -76,3 +77,8 @@ def difference(old: Description, new: Description, prefix: str = "") -> str | No
             return difference(was, now, f"{prefix}{key}.")
         return f"its {prefix}{key} is {json.dumps(was)}, not {json.dumps(now)}"
     return None
+
+
+def same_probe(old: Floats, new: Floats) -> bool:
+    """Whether the user's code gave the same values at the same fixed states."""
+    return old.shape == new.shape and np.allclose(old, new, 1e-9, 0, equal_nan=True)

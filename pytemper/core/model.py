@@ -40,6 +40,7 @@ class Traits:
     """What a model's work costs and what suits it. Jobs and methods take defaults from these."""
 
     default_sweeps: int = 10_000
+    search_sweeps: int | None = None  # the default for a search, if that needs fewer
     default_evaluations: int | None = None  # for each chain; only if the model counts them
     default_ess: float | None = None  # only if the model has draws
     # Sweeps between measurements, and between swaps, for these to add little to their cost.

@@ -16,6 +16,17 @@ from pytemper.kernels.core import Observable, ObservablePair
 StateFunction = Callable[[Array], ArrayLike]
 
 
+def values_of(name: str, function: StateFunction, stack: Array) -> Floats:
+    values = np.asarray(called(f"the observable {name}", function, stack))
+    if (
+        values.shape != (len(stack),)
+        or values.dtype.kind not in "biuf"
+        or not np.isfinite(values).all()
+    ):
+        raise ValueError(f"the observable {name} must give a real number for each state")
+    return values.astype(float)
+
+
 class PlainObservables(callbacks.PythonObservable):
     """Python functions of plain states, by name."""
 
@@ -27,13 +38,8 @@ class PlainObservables(callbacks.PythonObservable):
         states = self.walkers.states()
         stack = states.reshape(-1, *states.shape[3:])
         stack.flags.writeable = False
-        columns = []
-        for name, function in self.functions.items():
-            values = np.asarray(called(f"the observable {name}", function, stack), float)
-            if values.shape != (len(stack),) or not np.isfinite(values).all():
-                raise ValueError(f"the observable {name} must give a finite number for each state")
-            columns.append(values.reshape(states.shape[:3]))
-        return np.stack(columns, 2)
+        columns = (values_of(name, function, stack) for name, function in self.functions.items())
+        return np.stack([values.reshape(states.shape[:3]) for values in columns], 2)
 
 
 def joined(observables: Sequence[Observable], samples: int) -> Observable:

@@ -1,7 +1,6 @@
 """Options are frozen dataclasses that check themselves. Job files and outputs know them by kind."""
 
 import dataclasses
-from collections.abc import Callable
 from typing import Any, ClassVar, Generic, TypeVar
 
 T = TypeVar("T")
@@ -28,6 +27,11 @@ class Options:
 
     kind: ClassVar[str]
     __dataclass_fields__: ClassVar[dict[str, "dataclasses.Field[Any]"]]
+
+
+def check_dataclass(options: Options) -> None:
+    if not (dataclasses.is_dataclass(options) and hasattr(options, "kind")):
+        raise ValueError(f"{type(options).__name__} must be a frozen dataclass, with a kind")
 
 
 def option(default: Any, *, formerly: Any) -> Any:

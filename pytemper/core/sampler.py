@@ -120,6 +120,9 @@ class Sampler(Run):
 
     def begin_records(self, temperatures: Floats, stage: int | None = None, every: int = 0) -> None:
         """Record afresh at these levels: from now on or, given a `stage`, as `Records` says."""
+        ladder = temperatures.tolist()
+        if stage is None and len(ladder) > 1 and (ladder[0] <= 0 or ladder != sorted(ladder)):
+            raise ValueError(f"temperatures must be positive and ascending, not {ladder}")
         every, start = every or self.plan.measure_every, self.sweep if stage is None else 0
         self.records = Records(self.walkers, self.observable, temperatures, every, start, stage)
 

@@ -19,7 +19,7 @@ GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
 COLUMN_NUMBERS = ["0", "1", "2"]
 CSV_COLUMN_NUMBERS = re.compile(r'[,;]*"?0"?[,;]"?1"?[,;]"?2"?[,;]*')
 EMPTY_FIRST_CELL = re.compile(r'("")?[,;\t ]')
-ROWS_TO_INSPECT = 1000
+ROWS_TO_INSPECT, MANY_ROWS = 1000, 10
 
 
 @dataclass
@@ -108,8 +108,10 @@ def _is_heading(header: Header, line: str, text: str, at: int) -> bool:
     if all("." in row[0] for row in rows):
         return True  # an edge would be written as 0.0 1.0 2.0, like the others
     # pandas writes a column's values either all as integers or all as floats.
-    mixed = len({row[-1].lstrip("+-").isdigit() for row in rows}) > 1
-    if mixed or not CSV_COLUMN_NUMBERS.fullmatch(line.strip()):
+    whole = {row[-1].lstrip("+-").isdigit() for row in rows}
+    # Instance files have spaces, so there it is suspect only as the one integer among many floats.
+    odd_one = whole == {False} and ("\t" in line or len(rows) >= MANY_ROWS)
+    if len(whole) > 1 or not (odd_one or CSV_COLUMN_NUMBERS.fullmatch(line.strip())):
         return False
     raise LineError(
         at,

@@ -6,8 +6,6 @@ from typing_extensions import disjoint_base
 
 from pytemper.kernels.core import Walkers
 
-__test__: dict[str, str]
-
 limb_bits: int
 wave_bits: int
 

@@ -4,7 +4,6 @@ from typing_extensions import disjoint_base
 
 from pytemper.kernels.spins import SpinWalkers
 
-__test__: dict[str, str]
 __pyx_capi__: dict[str, object]
 
 @disjoint_base

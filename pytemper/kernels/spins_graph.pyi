@@ -6,8 +6,6 @@ from typing_extensions import disjoint_base
 
 from pytemper.kernels.spins import SpinWalkers
 
-__test__: dict[str, str]
-
 group_size: int
 
 def lane_counts(words: NDArray[np.uint32]) -> NDArray[np.int32]: ...

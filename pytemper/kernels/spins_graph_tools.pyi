@@ -1,8 +1,6 @@
 import numpy as np
 from numpy.typing import NDArray
 
-__test__: dict[str, str]
-
 def adjacency(
     nodes: int, first: NDArray[np.int32], second: NDArray[np.int32], couplings: NDArray[np.float64]
 ) -> tuple[NDArray[np.int64], NDArray[np.int32], NDArray[np.float64]]: ...

@@ -4,8 +4,6 @@ from typing_extensions import disjoint_base
 
 from pytemper.kernels.spins_torus import Blocks
 
-__test__: dict[str, str]
-
 @disjoint_base
 class ClusterMerger:
     def __init__(

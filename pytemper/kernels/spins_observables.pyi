@@ -3,8 +3,6 @@ from typing_extensions import disjoint_base
 from pytemper.kernels.core import Observable
 from pytemper.kernels.spins import ReplicaPairs, SpinWalkers
 
-__test__: dict[str, str]
-
 @disjoint_base
 class Magnetization(Observable):
     def __init__(self, walkers: SpinWalkers) -> None: ...

@@ -11,8 +11,6 @@ from pytemper.kernels.spins_ensemble import Ensemble
 from pytemper.kernels.spins_graph import Groups
 from pytemper.kernels.spins_torus import Blocks, RankSum
 
-__test__: dict[str, str]
-
 @disjoint_base
 class TorusPairs(ReplicaPairs):
     rank_sum: RankSum | None

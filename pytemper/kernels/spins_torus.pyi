@@ -8,8 +8,6 @@ from typing_extensions import disjoint_base
 from pytemper.kernels.mailbox import SharedMailbox
 from pytemper.kernels.spins import SpinWalkers
 
-__test__: dict[str, str]
-
 @disjoint_base
 class HaloExchange:
     def __init__(

@@ -10,9 +10,10 @@ import numpy as np
 
 from pytemper.core.arrays import Array, Floats
 from pytemper.core.calls import called
+from pytemper.core.description import same_probe
 from pytemper.core.model import Chain, Landscape, Model, Scales, Traits
 from pytemper.core.move import PlainMove
-from pytemper.core.observable import StateFunction
+from pytemper.core.observable import StateFunction, values_of
 from pytemper.core.records import ENERGY_SUMS
 from pytemper.core.streams import generator
 from pytemper.core.walkers import Request
@@ -52,7 +53,10 @@ class PlainModel(Model):
 
     def scales(self) -> Scales:
         """Default temperatures: multiples of the energy's spread over random states, per site."""
-        unit = float(np.std(self._random_energies())) / math.sqrt(self._form.size) or 1.0
+        energies = [point.energy for point in self._random_points() if point.energy < math.inf] or [
+            0.0
+        ]
+        unit = float(np.std(energies)) / math.sqrt(self._form.size) or 1.0
         return Scales(unit / 10, unit / 2, plain=2 * unit, reheat=unit, hot=3 * unit)
 
     @cached_property
@@ -63,10 +67,9 @@ class PlainModel(Model):
         state = self._form.conform(source, state, casting="same_kind")
         return Point(energy_of("energy", self.energy, state), state)
 
-    def _random_energies(self) -> Floats:
+    def _random_points(self) -> list[Point]:
         rng = generator(0, Purpose.SCOUT)
-        starts = (self._point(called("start", self.start, rng), "start") for _ in range(PROBES))
-        return np.array([point.energy for point in starts if point.energy < math.inf] or [0.0])
+        return [self._point(called("start", self.start, rng), "start") for _ in range(PROBES)]
 
     @property
     def traits(self) -> Traits:
@@ -97,12 +100,16 @@ class _Landscape(PythonLandscape):
         if (start := self.point(state, "start")).energy == math.inf:
             raise ValueError("the start has an infinite energy: begin from an allowed state")
         super().__init__(chain, start, model._form.size, proposals=1)
+        if chain.saved and chain.first and not same_probe(self.probe, self.probe_values()):
+            raise ValueError("the output holds a different job: its energy or observables differ")
 
     def point(self, state: Any, source: str) -> Point:
         return self.model._point(state, source)
 
     def probe_values(self) -> Floats:
-        return self.model._random_energies()
+        energies, states = zip(*self.model._random_points(), strict=True)
+        measured = (values_of(name, f, np.array(states)) for name, f in self.observables.items())
+        return np.concatenate([energies, *measured])
 
     def sweep(self, point: Point, beta: float, rng: np.random.Generator) -> Point:
         state = point.state.copy()

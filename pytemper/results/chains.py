@@ -12,7 +12,7 @@ from pytemper.analysis import chains, equilibration
 from pytemper.analysis.equilibration import Doubt
 from pytemper.analysis.measurements import Estimate
 from pytemper.core.arrays import Floats
-from pytemper.core.description import FUNCTION
+from pytemper.core.description import FUNCTION, same_probe
 from pytemper.results.base import Result
 from pytemper.storage.tree import Tree
 
@@ -81,12 +81,16 @@ class ChainsResult(Result):
         ours, theirs = (
             np.asarray(r._lead.get("space", {}).get("probe", [])) for r in (self, other)
         )
-        if ours.size and ours.shape == theirs.shape:
-            if not np.allclose(ours, theirs, 1e-9, 0, equal_nan=True):
+        if ours.size and theirs.size:
+            if not same_probe(ours, theirs):
                 return False
-            if np.isfinite(ours).all():
+            if self._tells_apart(ours):
                 return True
         return FUNCTION not in self.job["model"].values() or self._measured_alike(other)
+
+    def _tells_apart(self, probe: Floats) -> bool:
+        """Values on a plateau, or outside the support, would be those of many functions."""
+        return len(np.unique(probe[np.isfinite(probe)])) > 2
 
     def _measured_alike(self, other: "ChainsResult") -> bool:
         """Whether nothing that the two runs measured at their coldest level tells them apart."""

@@ -9,6 +9,7 @@ from pytemper import checks
 from pytemper.core.method import METHODS, Method, Plan, WholeRunMethod, check_fit
 from pytemper.core.model import Capability, Model
 from pytemper.core.move import Move
+from pytemper.core.options import check_dataclass
 from pytemper.methods import Evolution, ParallelTempering, Reheating
 from pytemper.running.chains import width_of
 from pytemper.running.recorded import Recorded, left_at_default
@@ -44,6 +45,8 @@ class Job:
             raise ValueError(f"model must be a model, such as Lattice(...), not {self.model!r}")
         if not isinstance(self.method, Method | None):
             raise ValueError(f"method must be a method, such as Annealing(), not {self.method!r}")
+        for part in filter(None, (self.model, self.method)):
+            check_dataclass(part)
         checks.settle(
             self,
             task=partial(checks.choice, known=("run", "solve")),
@@ -82,6 +85,7 @@ class Job:
         for move in moves:
             if not isinstance(move, Move):
                 raise ValueError(f"each of {name} must be a move, not {move!r}")
+            check_dataclass(move)
             move.check(self.model)
         return moves
 
@@ -150,7 +154,8 @@ class Job:
                 max(chains * traits.default_evaluations, then.get("evaluations") or 0),
                 rounds,
             )
-        return max(traits.default_sweeps, then.get("sweeps") or 0), None, rounds
+        sweeps = (method.searches and traits.search_sweeps) or traits.default_sweeps
+        return max(sweeps, then.get("sweeps") or 0), None, rounds
 
     def plan(self, recorded: Recorded, ranks: int) -> Plan:
         """Fill in the defaults: those that an output has `recorded`, or else today's.

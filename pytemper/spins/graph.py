@@ -93,7 +93,8 @@ class Graph(Model):
     def traits(self) -> Traits:
         sweeps = max(10**9 // (self.sites + 2 * self.links), 1000)
         return Traits(
-            default_sweeps=min(sweeps, 200 * self.sites, 100_000),
+            default_sweeps=min(sweeps, 100_000),
+            search_sweeps=min(sweeps, 200 * self.sites, 100_000),
             measure_every=10,
             swap_every=10,
             lanes=GROUP,
