@@ -47,6 +47,7 @@ class Traits:
     measure_every: int = 1
     swap_every: int = 1
     proposals: int = 1  # that a sweep makes for each walker
+    padding: float = 0.0  # the most evaluations that filling up batches adds, for each proposal
     lanes: int = 1  # walkers that cost no more to sweep than one
     batch: int = 1  # a chain runs replicas of its method side by side, up to this many walkers
     typical_levels: int = 8  # of a ladder, before anything has been measured

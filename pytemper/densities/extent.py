@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pytemper.core.arrays import Floats
+from pytemper.densities.priors import SampledPrior
 from pytemper.kernels.density_targets import Target
 
 if TYPE_CHECKING:
@@ -23,6 +24,15 @@ def spread_of(energies: Floats) -> float:
         return OPEN_HOT
     low, middle = np.quantile(energies, [0.05, 0.5])
     return 2.0 ** round(math.log2(np.clip((middle - low) / 1.5 or 1, 1e-100, 1e30)))
+
+
+def box_of_prior(prior: SampledPrior, start: Floats | None) -> Floats:
+    """The limits, with each open end put beyond any start and all but 1% of the prior."""
+    limits = prior.coordinates.limits
+    inner = prior.quantiles(np.tile([[0.01], [0.99]], limits.shape[1]))
+    inner = inner if start is None else np.vstack([inner, start])
+    margin = prior.coordinates.is_integer / 2
+    return np.where(np.isinf(limits), [inner.min(0) - margin, inner.max(0) + margin], limits)
 
 
 def finite_box(
@@ -58,7 +68,7 @@ def finite_box(
     if not far.min() > 2:
         raise ValueError(
             f"{'log_prior' if prior else 'log_prob'} does not fall off along "
-            f"{density.names[axes[far.argmin()]]}: give it bounds"
+            f"{density.coordinates.names[axes[far.argmin()]]}: give it bounds"
         )
     if not prior:
         near = drops(reach / 4)

@@ -13,6 +13,7 @@ from pytemper.core.streams import generator
 from pytemper.core.walkers import Request
 from pytemper.densities import extent, proposals
 from pytemper.densities.climb import climb
+from pytemper.densities.columns import ColumnSums
 from pytemper.densities.domain import Domain
 from pytemper.densities.mixture import LOG_2PI, Mixture, log_sum_exp
 from pytemper.densities.move import DensityMove
@@ -74,7 +75,7 @@ class DensityLandscape(Landscape):
 
     @property
     def descent_cost(self) -> int:
-        return self.climb_budget
+        return math.ceil(self.climb_budget * (1 + self.density.traits.padding))
 
     @property
     def rows(self) -> Floats:
@@ -87,8 +88,7 @@ class DensityLandscape(Landscape):
         try:
             return posterior.evaluate(points, journal.evaluate)
         finally:
-            best = {"best": posterior.best.copy(), "gain": posterior.kernel.gain}
-            journal.found = best | {"evaluations": self.evaluations}
+            journal.found = posterior.save() | {"gain": posterior.kernel.gain}
 
     def log_density(self, points: Floats) -> Floats:
         prior, energy = self.evaluate(points)
@@ -113,15 +113,18 @@ class DensityLandscape(Landscape):
         if start is not None:
             self._place(start, "log_prob is minus infinity at the start")
         box, hot = density.limits, None
-        if not density.bounded:
+        if density.sampled_prior:
+            box = extent.box_of_prior(density.sampled_prior, start)
+        elif not density.bounded:
             box, hot = extent.finite_box(
                 density, self._start[0], self.posterior.prior, self.log_density
             )
         self.domain = self._domain(box)
-        probes = self.domain.random_points(rng, int(np.clip(self.scouting // 50, 16, 256)))
+        draw = density.draw_prior if density.sampled_prior else self.domain.random_points
+        probes = draw(rng, int(np.clip(self.scouting // 50, 16, 256)))
         prior, energies = self.evaluate(probes)
         if start is None and np.isinf(energies).all():
-            probes = self.domain.random_points(rng, max(self.scouting // 4, 64))
+            probes = draw(rng, max(self.scouting // 4, 64))
             prior, energies = self.evaluate(probes)
         if start is None:
             lowest = probes[[np.argmin(energies - prior)]]
@@ -255,20 +258,28 @@ class DensityLandscape(Landscape):
         )
         move, search = DensityMove(self, walkers, request.searching), DensitySearch(self, walkers)
         self._walkers = walkers
-        return Parts(walkers, move, [PointSums(walkers, move.bridges)], search)
+        columns = [ColumnSums(walkers)] if self.posterior.likelihood.has_columns else []
+        return Parts(walkers, move, [PointSums(walkers, move.bridges), *columns], search)
 
     def sweeping(self) -> AbstractContextManager[None]:
+        self.posterior.likelihood.memo.forget_all_but(
+            lambda: np.vstack([self.rows[:, :-2], self.draws.table()[:, 3:]])
+        )
         return self.posterior.watching()
 
     def save(self) -> Tree:
-        return {
-            "evaluations": self.evaluations,
+        likelihood, modes = self.posterior.likelihood, self.modes.save()
+        tree = self.posterior.save() | likelihood.save(self.draws.table()[:, 3:])
+        if not self.density.coordinates.are_parameters:
+            modes["parameters"] = likelihood.parameters(self.modes.means)
+        if self.density.sampled_prior:
+            tree["log_prior_integral"] = self.density.log_prior_integral
+        return tree | {
             "spare": self.spare,
             "hot": self.hot,
             "gain": self.posterior.kernel.gain,
             "box": self.domain.box,
-            "best": self.posterior.best.copy(),
-            "modes": self.modes.save(),
+            "modes": modes,
             "mixture": self.mixture.save(),
             "tuning": dict(vars(self.tuning)),
             "draws": self.draws.table(),
@@ -278,14 +289,14 @@ class DensityLandscape(Landscape):
 
     def _restore(self, tree: Tree) -> None:
         dim, kernel = self.density.dim, self.posterior.kernel
-        kernel.evaluations = stored.whole(tree, "evaluations")
+        self.posterior.restore(tree)
         self.spare = stored.whole(tree, "spare", -(2**60))
         self.hot, kernel.gain = (float(stored.finite(tree, n, (), 1e-300)) for n in ("hot", "gain"))
         box, (low, high) = stored.finite(tree, "box", (2, dim)), self.density.limits
         if not ((low <= box[0]) & (box[0] < box[1]) & (box[1] <= high)).all():
             raise stored.invalid("box", "is empty or outside the bounds")
         self.domain = self._domain(box)
-        self.posterior.best[:] = stored.finite(tree, "best", (1 + dim,))
+        stored.finite(tree, "best", (1 + dim,))  # a chain that has begun has a best point
         self.modes, self.mixture = (
             Mixture.restored(tree.get(name, {}), dim, range(self.density.adapts, most + 1))
             for name, most in (("modes", most_modes(dim)), ("mixture", most_components(dim)))
@@ -298,3 +309,4 @@ class DensityLandscape(Landscape):
         if not ((draws[:, :2] >= 0) & (draws[:, :2] <= 2**46)).all():
             raise stored.invalid("draws", "have impossible sweeps or replicas")
         self.draws.restore(draws, stride)
+        self.posterior.likelihood.restore(draws[:, 3:], tree)

@@ -7,11 +7,15 @@ import numpy as np
 from pytemper.core.arrays import Floats
 
 SLACK = 2**14  # points that may gather, whether or not they are needed
-BYTES = 200  # for each point, besides its numbers
+
+
+def memory(numbers: int, needed: int) -> int:
+    """In bytes, if so many points are needed, which each have so many numbers in all."""
+    return (2 * needed + SLACK) * (8 * numbers + 150)
 
 
 def _as_bytes(rows: Floats) -> list[bytes]:
-    rows = np.ascontiguousarray(rows, float)
+    rows = np.add(rows, 0.0, order="C")  # which also makes -0 and 0 the same
     return rows.view(f"V{8 * rows.shape[1]}").ravel().tolist()
 
 
@@ -32,7 +36,7 @@ class Memo:
         keys = _as_bytes(points)
         if missing := sorted(set(keys).difference(self._rows)):
             unknown = np.frombuffer(b"".join(missing)).reshape(len(missing), -1)
-            self.add(unknown, compute(unknown))
+            self.add(unknown, compute(unknown.copy()))
         return self._table(map(self._rows.__getitem__, keys))
 
     def leading(self, points: Floats, count: int, compute: Callable[[Floats], Floats]) -> Floats:

@@ -14,8 +14,17 @@ from pytemper.core.arrays import Floats
 from pytemper.core.model import Capability, Chain, Model, Traits
 from pytemper.core.options import SUMMARY
 from pytemper.core.walkers import Request
-from pytemper.densities import arguments, functions, priors, returned, sizes, targets, transform
-from pytemper.densities.batches import Batches
+from pytemper.densities import (
+    arguments,
+    functions,
+    memo,
+    priors,
+    returned,
+    sizes,
+    targets,
+    transform,
+)
+from pytemper.densities.batches import MOST_PADDING, Batches
 from pytemper.densities.coordinates import Coordinates
 from pytemper.densities.functions import Function, PythonFunction
 from pytemper.densities.landscape import DensityLandscape
@@ -338,6 +347,7 @@ class Density(Model):
             default_evaluations=250_000 if quick else 100_000,
             default_ess=4000.0,
             measure_every=8 if quick else 1,  # draws are kept at every sweep whatever this is
+            padding=MOST_PADDING * (self.vectorized and not self.is_compiled),
             batch=self.batch or batch,
             typical_levels=4 + math.isqrt(9 * self.dim),
             adapts=self.adapts,
@@ -367,7 +377,14 @@ class Density(Model):
 
     def chain_memory(self, draw_limit: int) -> int:
         draws = sizes.most_draws(draw_limit, self.traits.batch)
-        return sizes.chain_memory(self.dim, draws, self.adapts)
+        return sizes.chain_memory(self.dim, draws, self.adapts) + self.columns_memory(draws)
+
+    def columns_memory(self, draws: int) -> int:
+        """About how many bytes it takes to keep and store the user's columns of so many draws."""
+        derived = len(self.derived or ())
+        width = (len(self.names) + derived) * bool(derived or not self.coordinates.are_parameters)
+        remembered = memo.memory(self.dim + width, draws) if derived or self.prior_transform else 0
+        return 8 * 3 * width * draws + remembered
 
     def shared_memory(self) -> int:
         return sizes.working_memory(self.dim)

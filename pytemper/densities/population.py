@@ -142,7 +142,7 @@ class DensityPopulation(Population):
     ) -> None:
         """Accept or reject a proposal for each of these walkers."""
         if kind >= NORMAL and (angles := self.density.period_array > 0).any():
-            # A fitted density is not periodic, so its steps may not wrap.
+            # These steps are not symmetric, and their Hastings factors know of no periods.
             low, high = self.density.limits[:, angles]
             log_odds[((points[:, angles] < low) | (points[:, angles] > high)).any(1)] = -np.inf
         new = self._evaluated(points)
@@ -154,9 +154,7 @@ class DensityPopulation(Population):
     def _columns(self) -> Floats:
         """[row, walker, column]: the user's parameters, then any derived values."""
         points, likelihood = self.walkers[:, :-2].copy(), self.posterior.likelihood
-        columns = likelihood.parameters(points)
-        if self.density.derived and not self.lead_in:
-            columns = np.hstack([columns, likelihood.derived(points)])
+        columns = likelihood.parameters(points) if self.lead_in else likelihood.columns(points)
         return columns.reshape(*self.shape, -1)
 
     def measure(self) -> tuple[Floats, Ints]:

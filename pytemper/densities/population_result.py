@@ -91,6 +91,15 @@ class DensityPopulationResult(PopulationResult, DensityResult):
         return states[self._picks]
 
     @property
+    def _derived(self) -> Floats:
+        none = np.zeros((0, len(self._column_names)))
+        return (self._columns if self._annealed else none)[self._picks, len(self.names) :]
+
+    @property
+    def nan_count(self) -> int:
+        return self._space["nan_count"] if self.started else 0
+
+    @property
     def log_probs(self) -> Floats:
         return (self._log_densities if self._annealed else np.zeros(0))[self._picks]
 
@@ -125,8 +134,7 @@ class DensityPopulationResult(PopulationResult, DensityResult):
     # Averages
 
     def _model_estimates(self) -> dict[str, Estimate]:
-        names = [*self.names, *(self.job["model"].get("derived") or ())]
-        means = zip(names, self._observed().values(), strict=True)
+        means = zip(self._column_names, self._observed().values(), strict=True)
         return {name: populations.estimate(self._runs.means(each)) for name, each in means}
 
     @property

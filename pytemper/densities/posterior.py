@@ -3,24 +3,24 @@
 import contextlib
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 
+from pytemper.core import stored
 from pytemper.core.arrays import Floats
 from pytemper.densities.functions import CFunction, as_target
 from pytemper.densities.gradient import CHECK_STEPS, Gradient
-from pytemper.densities.likelihood import Likelihood
-from pytemper.kernels.density_targets import Evaluator, PythonTarget, Target
+from pytemper.densities.likelihood import Cache, Likelihood
+from pytemper.kernels.density_targets import Evaluator, Target
 from pytemper.parallel.world import World
+from pytemper.storage.tree import Tree
 
 if TYPE_CHECKING:
     from pytemper.densities.options import Density
 
 PROBES = 8  # points whose values tell one density's outputs from another's
-# Given a function and some points, gives the function's values there, perhaps from a cache.
-Cache = Callable[[Callable[[Floats], Floats], Floats], Floats]
 
 
 class Posterior:
@@ -98,7 +98,7 @@ class Posterior:
         """
         found, likelihood = np.empty((2, len(points))), self.kernel.likelihood
         if cache:
-            self.kernel.likelihood = PythonTarget(functools.partial(cache, likelihood))
+            self.kernel.likelihood = self.likelihood.through(cache)
         try:
             with self.watching() if self._c_functions else contextlib.nullcontext():
                 for i in range(0, len(points), self.batch):
@@ -115,6 +115,23 @@ class Posterior:
                 stack.enter_context(function.watch())
             yield
 
+    def save(self) -> Tree:
+        """The counts and the best point."""
+        tree: Tree = {"evaluations": self.evaluations, "best": self.best.copy()}
+        if self.density.reject_nan:
+            tree["nan_count"] = self.nan_count
+        if not self.density.coordinates.are_parameters:
+            found = np.full((1, len(self.density.names)), math.inf)
+            if self.best[0] < math.inf:
+                found = self.likelihood.parameters(self.best[None, 1:].copy())
+            tree["best_parameters"] = found[0]
+        return tree
+
+    def restore(self, tree: Tree) -> None:
+        self.kernel.evaluations = stored.whole(tree, "evaluations")
+        self.kernel.nan_count = stored.whole(tree, "nan_count") if self.density.reject_nan else 0
+        self.best[:] = stored.array(tree, "best", self.best.shape)
+
     def recognise(self, walkers: Floats) -> None:
         """Refuse functions that do not give the best point and these walkers their stored values.
 
@@ -125,8 +142,8 @@ class Posterior:
         found = self.evaluate(points)
         self.kernel.evaluations, self.kernel.nan_count, self.best[:] = before
         now = np.append(found[:, :-1].T, found[1, -1] - found[0, -1])
-        stored = np.append(walkers[:, -2:], self.best[0])
-        differ = np.flatnonzero(~np.isclose(now, stored, rtol=1e-9, atol=1e-9))
+        then = np.append(walkers[:, -2:], self.best[0])
+        differ = np.flatnonzero(~np.isclose(now, then, rtol=1e-9, atol=1e-9))
         if differ.size:
             raise ValueError(
                 "the output holds a different job: its function gave another value at "

@@ -1,10 +1,11 @@
 """How a density is reported."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import ClassVar
 
 import numpy as np
 
+from pytemper.core.arrays import Floats
 from pytemper.densities import plots
 from pytemper.densities.result import DensityResult
 from pytemper.reports.base import HEADINGS, Columns, Named, Report
@@ -22,24 +23,27 @@ class DensityReport(Report):
         return {name: words for name, words in HEADINGS.items() if name in self.result.estimates}
 
     def users_names(self) -> list[str]:
-        return self.result.names
+        return self.result._column_names
 
     def findings(self) -> Iterator[str]:
         result = self.result
         yield f"{result.evaluations:,} evaluations; best energy {result.best_energy:.12g}"
+        if result.job["model"].get("reject_nan"):
+            yield f"{result.nan_count:,} points gave NaN, and were rejected"
         columns = {"parameter": result.names, "best": [f"{x:.8g}" for x in result.best_state]}
         if not result.is_search:
             yield from self._evidence()
             yield from self._modes()
         if result.draws.size and not result.is_search:
-            draws = result.draws.reshape(-1, len(result.names))
-            statistics = [draws.mean(0), draws.std(0), *np.quantile(draws, [0.05, 0.5, 0.95], 0)]
-            for title, values in zip(("mean", "sd", "5%", "50%", "95%"), statistics, strict=True):
-                columns[title] = [f"{x:.5g}" for x in values]
+            columns |= _statistics(np.moveaxis(result.draws, 2, 0))
             columns["R-hat"] = [f"{x:.3f}" for x in result.r_hat]
             columns["ESS"] = [f"{x:,.0f}" for x in result.ess]
         yield ""
         yield from columns_of(columns, left=1)
+        if result.derived and result.draws.size and not result.is_search:
+            derived = {"derived": list(result.derived)} | _statistics(result.derived.values())
+            yield ""
+            yield from columns_of(derived, left=1)
 
     def _evidence(self) -> Iterator[str]:
         result = self.result
@@ -76,10 +80,17 @@ class DensityReport(Report):
             return super().table(name)
         result = self.result
         chain, draw = np.indices(result.log_probs.shape).reshape(2, -1)
-        values = result.draws.reshape(-1, len(result.names)).T
         columns: Columns = {"chain": chain, "draw": draw}
-        return columns | dict(zip(map(Named, result.names), values, strict=True))
+        return columns | {Named(name): values.ravel() for name, values in result.columns.items()}
 
     @classmethod
     def panels(cls, runs: Runs) -> Iterator[Panel]:
         return plots.panels(runs)
+
+
+@np.errstate(invalid="ignore", over="ignore")  # a derived value may be infinite
+def _statistics(draws: Iterable[Floats]) -> dict[str, list[str]]:
+    """Of each quantity's draws. The spread is taken about one of them, so that a constant has 0."""
+    rows = [(x.mean(), (x - x.flat[0]).std(), *np.quantile(x, [0.05, 0.5, 0.95])) for x in draws]
+    titles = ("mean", "sd", "5%", "50%", "95%")
+    return {title: [f"{row[i]:.5g}" for row in rows] for i, title in enumerate(titles)}

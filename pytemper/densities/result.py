@@ -1,6 +1,7 @@
 """The result of a density: its chains, pooled."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -12,6 +13,8 @@ from pytemper.analysis.equilibration import Doubt
 from pytemper.analysis.measurements import Estimate
 from pytemper.analysis.thermodynamics import Moments, System, Values
 from pytemper.core.arrays import Floats
+from pytemper.densities.columns import LABEL
+from pytemper.densities.coordinates import Coordinates
 from pytemper.densities.mixture import pooled_modes
 from pytemper.densities.options import Density
 from pytemper.kernels import numerics
@@ -34,6 +37,19 @@ class DensityResult(ChainsResult):
         return self.job["model"]["names"]
 
     @property
+    def _column_names(self) -> list[str]:
+        return [*self.names, *(self.job["model"].get("derived") or ())]
+
+    @cached_property
+    def _coordinates(self) -> Coordinates:
+        return Coordinates.recorded(self.job["model"])
+
+    @property
+    def nan_count(self) -> int:
+        """With `reject_nan`, the number of points that were rejected for a NaN."""
+        return sum(space.get("nan_count", 0) for space in self._spaces)
+
+    @property
     def model_name(self) -> str:
         kind = self.job["model"]["log_prob"].replace("function", "density")
         return self._named(f"{kind} of {len(self.names)} parameters")
@@ -44,7 +60,10 @@ class DensityResult(ChainsResult):
     def _best(self) -> Floats:
         if not self.scouting:
             self._part("space")
-        bests = (np.append(s["best"][0] / s["gain"], s["best"][1:]) for s in self._spaces)
+        bests = (
+            np.append(s["best"][0] / s["gain"], s.get("best_parameters", s["best"][1:]))
+            for s in self._spaces
+        )
         return min(bests, key=lambda best: best[0])
 
     @property
@@ -58,9 +77,14 @@ class DensityResult(ChainsResult):
     @property
     def final_states(self) -> Floats:
         """[walker, parameter]: chain after chain, each from its coldest rung up."""
+        return np.vstack([rung for each in self._walkers() for rung in each.swapaxes(0, 1)])
+
+    def _walkers(self) -> Iterator[Floats]:
+        """For each chain, [replica, rung, parameter]."""
         self._part("walkers")
-        points = (np.asarray(chain._part("walkers")["points"]) for chain in self._chains)
-        return np.vstack([rung for p in points for rung in p.swapaxes(0, 1)])[:, :-2]
+        for chain in self._chains:
+            tree = chain._part("walkers")
+            yield np.asarray(tree.get("columns", tree["points"]))[..., : len(self.names)]
 
     @property
     def minima(self) -> Floats:
@@ -82,13 +106,17 @@ class DensityResult(ChainsResult):
     @property
     def chain_modes(self) -> list[Floats]:
         """For each chain, the [mode, parameter] peaks that it knows, heaviest first."""
-        return [np.asarray(chain._part("space")["modes"]["means"]) for chain in self._chains]
+        stored = (chain._part("space")["modes"] for chain in self._chains)
+        return [np.asarray(modes.get("parameters", modes["means"])) for modes in stored]
 
     @cached_property
     def _modes(self) -> tuple[Floats, Floats]:
         stored = [chain._part("space")["modes"] for chain in self._chains]
-        periods = np.array([period or 0 for period in self.job["model"]["periods"]], float)
-        return pooled_modes(stored, periods, self.draws.reshape(-1, len(periods)))
+        periods, points = self._coordinates.periods, np.vstack([each["means"] for each in stored])
+        rows = self._even_rows(self._draws_per_chain, sampled=True)
+        tops, weights = pooled_modes(stored, periods, rows[..., 1:].reshape(-1, len(periods)))
+        places = [(points == top).all(1).argmax() for top in tops]
+        return np.vstack(self.chain_modes)[places], weights
 
     @property
     def modes(self) -> Floats:
@@ -107,21 +135,26 @@ class DensityResult(ChainsResult):
 
     # Draws
 
-    def _kept_rows(self, chain: Result) -> Floats:
-        """A chain's stored draws after its burn-in."""
-        rows, start = np.asarray(chain._part("space")["draws"]), chain.tuned_at
-        burn_in = start + BURN_IN * max(chain.sweeps - start, 0)
-        return rows[np.searchsorted(rows[:, 0], burn_in, "right") :]
+    def _burn_in(self, chain: Result) -> float:
+        """The sweep after which a chain's draws count."""
+        return chain.tuned_at + BURN_IN * max(chain.sweeps - chain.tuned_at, 0)
+
+    def _kept_rows(self, chain: Result, sampled: bool) -> Floats:
+        """A chain's draws after its burn-in, in sampled coordinates or as the user's columns."""
+        space = chain._part("space")
+        rows = np.asarray(space["draws"]) if sampled else users_draws(space)
+        return rows[np.searchsorted(rows[:, 0], self._burn_in(chain), "right") :]
 
     @cached_property
     def _draws_per_chain(self) -> int:
-        return min((len(self._kept_rows(chain)) for chain in self._chains), default=0)
+        return min((len(self._kept_rows(chain, True)) for chain in self._chains), default=0)
 
-    def _even_rows(self, count: int) -> Floats:
+    def _even_rows(self, count: int, sampled: bool = False) -> Floats:
         """[chain, draw, (log density, *point)]: `count` evenly spaced draws of each chain."""
-        picked = np.empty((len(self._chains), count, 1 + len(self.names)))
+        names = self._coordinates.names if sampled else self._column_names
+        picked = np.empty((len(self._chains), count, 1 + len(names)))
         for chain, own in zip(self._chains, picked, strict=True):
-            rows = self._kept_rows(chain)
+            rows = self._kept_rows(chain, sampled)
             by_walker = np.argsort(rows[:, 1].astype(np.uint16), kind="stable")
             own[:] = rows[by_walker[np.arange(count) * len(rows) // max(count, 1)], 2:]
         return picked
@@ -136,7 +169,22 @@ class DensityResult(ChainsResult):
 
         Where a chain has several walkers at that temperature, each one's draws follow the last's.
         """
-        return self._rows[..., 1:]
+        return self._rows[..., 1 : 1 + len(self.names)]
+
+    @property
+    def _derived(self) -> Floats:
+        return self._rows[..., 1 + len(self.names) :]
+
+    @property
+    def derived(self) -> dict[str, Floats]:
+        """By name, [chain, draw]: the values that `log_prob` returned beside each of `draws`."""
+        names = self._column_names[len(self.names) :]
+        return dict(zip(names, np.moveaxis(self._derived, 2, 0), strict=True)) if names else {}
+
+    @property
+    def columns(self) -> dict[str, Floats]:
+        """By name, [chain, draw]: the draws of each parameter, then of each derived value."""
+        return dict(zip(self.names, np.moveaxis(self.draws, 2, 0), strict=True)) | self.derived
 
     @property
     def log_probs(self) -> Floats:
@@ -155,7 +203,7 @@ class DensityResult(ChainsResult):
             return np.array(kept)
         most = max(MOST_JUDGED // max(len(self._chains) * len(self.names), 1), 256)
         if self._draws_per_chain > most:
-            return chains.diagnose(self._even_rows(most)[..., 1:])
+            return chains.diagnose(self._even_rows(most)[..., 1 : 1 + len(self.names)])
         return chains.diagnose(self.draws, self._walkers_per_chain)
 
     @property
@@ -177,7 +225,8 @@ class DensityResult(ChainsResult):
     def built_in(self) -> Density | None:
         """The target, if it is one whose exact marginal is known."""
         model = self.job["model"]
-        if model["log_prob"] == "function" or model["log_prior"]:
+        has_prior = model["log_prior"] or model.get("prior")
+        if model["log_prob"] == "function" or has_prior or not self._coordinates.are_parameters:
             return None
         density = Density(model["log_prob"], model["bounds"], model["start"])
         return density if density.has_marginal else None
@@ -199,7 +248,7 @@ class DensityResult(ChainsResult):
         import arviz
 
         groups = {
-            "posterior": dict(zip(self.names, np.moveaxis(self.draws, 2, 0), strict=True)),
+            "posterior": self.columns,
             "sample_stats": {"lp": self.log_probs},
         }
         convert: Any = arviz.from_dict
@@ -209,11 +258,23 @@ class DensityResult(ChainsResult):
 
     @property
     def _labels(self) -> dict[str, str]:
-        return super()._labels | {str(index): name for index, name in enumerate(self.names)}
+        is_plain = self._coordinates.are_parameters and self._column_names == self.names
+        label = "{}" if is_plain else LABEL
+        return super()._labels | {label.format(i): n for i, n in enumerate(self._column_names)}
+
+    @cached_property
+    def estimates(self) -> dict[str, Estimate]:
+        """A fixed parameter's is its value, free of the rounding errors of a sum."""
+        found = dict(super().estimates)
+        for name, (low, high) in zip(self.names, self._coordinates.bounds.T, strict=True):
+            if low == high and name in found:
+                zero = 0 * found[name].mean  # NaN at a level that was not measured
+                found[name] = replace(found[name], mean=zero + low, error=np.abs(zero))
+        return found
 
     def _recorded_observables(self) -> Tree:
         found, stored = dict(super()._recorded_observables()), self._recorded.get("parameters", {})
-        for index, name in enumerate(self.names if stored else ()):
+        for index, name in enumerate(self._column_names if stored else ()):
             found[name] = {key: values[index] for key, values in stored.items()}
         return found
 
@@ -227,7 +288,7 @@ class DensityResult(ChainsResult):
         model = self.job["model"]
         if self.is_search or self.tuning or not self.started:
             return "it needs a sampling run that has finished tuning"
-        if not model["log_prior"] and None in np.ravel(model["bounds"]):
+        if not model["log_prior"] and self._log_prior_integral is None:
             return NO_PRIOR
         if model["step"] or not model["jumps"]:
             return "it comes from the jumps, which are switched off"
@@ -261,10 +322,8 @@ class DensityResult(ChainsResult):
     @property
     def _log_prior_integral(self) -> tuple[float, float] | None:
         """With its error; None if it is unknown."""
-        model = self.job["model"]
-        if model["log_prior"] or None in np.ravel(model["bounds"]):
-            return None
-        return float(np.log(np.ptp(model["bounds"], 1)).sum()), 0.0
+        known = self._part("space").get("log_prior_integral", self._coordinates.log_volume)
+        return None if known is None or self.job["model"]["log_prior"] else (float(known), 0.0)
 
     @property
     def log_evidence(self) -> float | None:
@@ -304,7 +363,7 @@ class DensityResult(ChainsResult):
     def table(self) -> Tree:
         """In the file a parameter goes by its number, since a name need not suit HDF5."""
         table = super().table()
-        by_name = [table["observables"].pop(name, None) for name in self.names]
+        by_name = [table["observables"].pop(name, None) for name in self._column_names]
         if by_name[0]:
             table["parameters"] = {
                 key: np.array([one[key] for one in by_name]) for key in by_name[0]
@@ -321,6 +380,7 @@ class DensityResult(ChainsResult):
             "observables": Result.table(self)["observables"],
             "names": self.names,
             "evaluations": self.evaluations,
+            "nan_count": self.nan_count,
             "draws": len(self._chains) * self._draws_per_chain,
             "log_evidence": self.log_evidence,
             "log_evidence_error": self.log_evidence_error,
@@ -332,6 +392,12 @@ class DensityResult(ChainsResult):
             "why_no_log_z": self.why_no_log_z,
             "best_state": self.best_state if self.started or self.scouting else None,
         }
+
+
+def users_draws(space: Tree) -> Floats:
+    """A chain's stored draws, with the user's columns in place of sampled coordinates."""
+    rows = np.asarray(space["draws"])
+    return np.hstack([rows[:, :3], space["columns"]]) if "columns" in space else rows
 
 
 def _log_z_of(chain: Result) -> tuple[float, float]:

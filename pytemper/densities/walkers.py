@@ -59,8 +59,9 @@ class DensityWalkers(Walkers, Points):
         return bool(self.posterior.best[0] <= target * self.posterior.kernel.gain)
 
     def save(self) -> Tree:
-        return {
-            "points": self.rows().reshape(self.replicas, self.rungs, -1),
+        rows = self.rows().reshape(self.replicas, self.rungs, -1)
+        return self.posterior.likelihood.save(rows[..., :-2]) | {
+            "points": rows,
             "best_energy": self.posterior.best[:1] / self.posterior.kernel.gain,
         }
 

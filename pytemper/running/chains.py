@@ -138,7 +138,8 @@ class Chains(Run):
         end = member.end or NEVER
         if self.plan.evaluations is None:
             return end
-        cost = member.cost * self.model.traits.proposals
+        traits = self.model.traits
+        cost = int(member.cost * traits.proposals * (1 + traits.padding))
         return min(end, member.sweep + self._evaluations_left(member) // cost)
 
     @property

@@ -88,7 +88,7 @@ def _folded(table: Table, keep_keys: bool = False) -> Table:
         name = key if keep_keys else key.lower().replace("-", "_")
         if name in folded:
             raise ValueError(f"{name} is given twice")
-        users_names = name in ("runs", "bounds", "periods") and not keep_keys
+        users_names = name in ("runs", "bounds", "periods", "prior", "kwargs") and not keep_keys
         folded[name] = _folded(value, users_names) if isinstance(value, dict) else value
     return folded
 
@@ -158,7 +158,13 @@ def _build(options: Any, table: Table, prefix: str, folder: Path) -> Any:
     for key, field in fields.items():
         if field.default is dataclasses.MISSING and key not in table:
             raise ValueError(f"{prefix}{key} is missing")
-    return options(**{key: _resolved(value, folder) for key, value in table.items()})
+    values = {key: _resolved(value, folder) for key, value in table.items()}
+    # The arguments of a user's function may each name a file.
+    if isinstance(table.get("args"), list):
+        values["args"] = [_resolved(value, folder) for value in table["args"]]
+    if isinstance(table.get("kwargs"), dict):
+        values["kwargs"] = {k: _resolved(value, folder) for k, value in table["kwargs"].items()}
+    return options(**values)
 
 
 def _resolved(value: Any, folder: Path) -> Any:

@@ -28,9 +28,12 @@ def save(sampler: Sampler, posteriors: list[Posterior]) -> tuple[Tree, list[Tree
     own = []
     for place, posterior in enumerate(posteriors):
         parts = [[s.searches[place : place + 1], s.chains[place : place + 1]] for s in samplers]
-        space = {"evaluations": posterior.evaluations, "best": posterior.best.copy(), "gain": 1.0}
-        space |= _draws(sampler, place)
-        own.append({"state": pack(parts), "space": space, "walkers": _walkers(sampler, place)})
+        space, walkers = _draws(sampler, place) | {"gain": 1.0}, _walkers(sampler, place)
+        space |= posterior.save() | posterior.likelihood.save(space["draws"][:, 3:])
+        walkers |= posterior.likelihood.save(walkers["points"][..., :-2])
+        own.append({"state": pack(parts), "space": space, "walkers": walkers})
+        if posterior.likelihood.memo.width:
+            own[-1]["pending"] = posterior.likelihood.save(sampler.pending_points(place))
     return tree, own
 
 
@@ -42,13 +45,14 @@ def _verdict(sampler: Sampler) -> Tree:
     progress, verdict = sampler.progress, sampler.progress.verdict
     assert verdict is not None
     modes, evidence = verdict.modes, verdict.evidence
+    likelihood = sampler.target.posterior.likelihood
     return {
         "doubts": recorded.text_of(sampler.doubts),
         "log_z": np.array([evidence.log_z, verdict.log_z_error(sampler.goal)]),
         "log_z_checks": np.array([evidence.from_reference, evidence.from_walkers]),
         "log_prior_integral": np.array(sampler.log_prior_integral or (math.nan, math.nan)),
         "annealed_log_z": progress.findings.annealed_log_z,
-        "modes": np.array([mode.location for mode in modes]),
+        "modes": likelihood.parameters(np.array([mode.location for mode in modes])),
         "mode_weights": np.array([[mode.weight, mode.weight_error] for mode in modes]).T.copy(),
         "surveyed": progress.findings.surveyed,
         "jump_acceptance": verdict.acceptance,
@@ -98,10 +102,11 @@ def restore(sampler: Sampler, posteriors: list[Posterior], tree: Tree, own: list
         each.chains = [chain for state in states for chain in state[depth][1]]
     for place, (posterior, chain) in enumerate(zip(posteriors, own, strict=True)):
         space = chain.get("space", {})
-        posterior.kernel.evaluations = stored.whole(space, "evaluations")
-        posterior.best[:] = stored.array(space, "best", (1 + dim,))
+        posterior.restore(space)
+        posterior.likelihood.restore(sampler.pending_points(place), chain.get("pending", {}))
         if sampler.progress.verdict:
             sampler.judged.append(_judged(space, dim))
+            posterior.likelihood.restore(sampler.judged[-1][..., :dim].reshape(-1, dim), space)
         if posterior.best[0] < math.inf:
             # A walker's log prior is known only as a difference, which a huge energy would spoil.
             rows = _walkers(sampler, place)["points"][:RECOGNISED, 0]

@@ -13,7 +13,7 @@ from pytemper.analysis.equilibration import Doubt
 from pytemper.analysis.measurements import Estimate
 from pytemper.core.arrays import Array, Floats, Ints
 from pytemper.densities.report import DensityReport
-from pytemper.densities.result import NO_PRIOR, DensityResult
+from pytemper.densities.result import NO_PRIOR, DensityResult, users_draws
 from pytemper.densities.variational.search.findings import smallest_basin
 from pytemper.results import Result, recorded
 from pytemper.storage.tree import Tree
@@ -45,9 +45,7 @@ class VariationalResult(DensityResult):
     @property
     def final_states(self) -> Floats:
         """[walker, parameter] at the target's level, chain after chain."""
-        self._part("walkers")
-        points = [np.asarray(chain._part("walkers")["points"]) for chain in self._chains]
-        return np.vstack([each[:, 0, :-2] for each in points])
+        return np.vstack([each[:, 0] for each in self._walkers()])
 
     @property
     def minima(self) -> Floats:
@@ -108,8 +106,8 @@ class VariationalResult(DensityResult):
     def sample_round_trips(self) -> Ints:
         return np.zeros(1, np.int64)
 
-    def _kept_rows(self, chain: Result) -> Floats:
-        return np.asarray(chain._part("space")["draws"])
+    def _burn_in(self, chain: Result) -> float:
+        return -math.inf
 
     @property
     def _walkers_per_chain(self) -> int | None:
@@ -123,7 +121,7 @@ class VariationalResult(DensityResult):
         sums, counts, origin = [], [], np.median(np.asarray(self._part("space")["energies"]))
         for space in self._spaces:
             energy = np.asarray(space["energies"]) - origin
-            values = np.column_stack([energy, energy * energy, np.asarray(space["draws"])[:, 3:]])
+            values = np.column_stack([energy, energy * energy, users_draws(space)[:, 3:]])
             sums.append(values.reshape(-1, space["walkers"], values.shape[1]).sum(0))
             counts += [len(values) // space["walkers"]] * space["walkers"]
         by_walker, count = np.vstack(sums), np.array(counts)[:, None]
@@ -135,7 +133,7 @@ class VariationalResult(DensityResult):
         errors = means[1:].std(0) * math.sqrt(len(count) - 1)
         return {
             name: Estimate(means[0, [i]], errors[[i]], means[1:, [i]], np.full(1, len(count)))
-            for i, name in enumerate(["energy", "specific_heat", *self.names])
+            for i, name in enumerate(["energy", "specific_heat", *self._column_names])
         }
 
     # The evidence and trust

@@ -2,6 +2,7 @@
 
 import copy
 import time
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -60,7 +61,8 @@ class VariationalRun(Run):
         """Of all chains' draws and log weights."""
         dim, walkers = self.density.dim, self.settings.walkers(self.settings.budget)
         draws, weights = self.settings.trace_limits(dim, walkers, 1)
-        return 8 * self.plan.chains * walkers * (draws * (dim + 2) + 2 * weights)
+        columns = self.density.columns_memory(walkers * draws) // 4  # they are not copied as often
+        return self.plan.chains * (8 * walkers * (draws * (dim + 2) + 2 * weights) + columns)
 
     def memory(self) -> int:
         """Every rank judges all the draws, in a few copies, and holds peaks and flows."""
@@ -117,6 +119,7 @@ class VariationalRun(Run):
         """False if the job must stop. The step is then undone, but for the journals' values."""
         sampler, began = self.sampler, time.perf_counter()
         counts = [posterior.evaluations for posterior in self.posteriors]
+        nan_counts = [posterior.nan_count for posterior in self.posteriors]
         before = copy.deepcopy((sampler.searches, sampler.chains)) if self._is_slow else ([], [])
         for target, journal in zip(sampler.targets, self.journals, strict=True):
             target.cache = journal.evaluate if self._is_slow else None
@@ -124,11 +127,13 @@ class VariationalRun(Run):
             sampler.step()
         except OutOfTime:
             sampler.searches, sampler.chains = before
-            for posterior, count in zip(self.posteriors, counts, strict=True):
-                posterior.kernel.evaluations = count
+            for posterior, count, nans in zip(self.posteriors, counts, nan_counts, strict=True):
+                posterior.kernel.evaluations, posterior.kernel.nan_count = count, nans
             return False
         for journal in self.journals:
             journal.clear()
+        for place, posterior in enumerate(self.posteriors):
+            posterior.likelihood.memo.forget_all_but(partial(sampler.needed_points, place))
         spent = sum(posterior.evaluations for posterior in self.posteriors) - sum(counts)
         is_slow = time.perf_counter() - began > SLOW * spent if spent else self._is_slow
         self._is_slow = self.world.anywhere(is_slow)

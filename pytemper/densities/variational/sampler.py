@@ -48,6 +48,18 @@ class Sampler:
         priors = [target.prior_alone() for target in self.targets]
         return Sampler(priors, self.settings.for_prior(), self.ranks)
 
+    def pending_points(self, place: int) -> Floats:
+        """Those of one of my chains that the next verdict may take as draws."""
+        dim, chains = self.target.dim, self.chains[place : place + 1]
+        rows = [rows for chain in chains for rows in (chain.states, *chain.measured.draws.rows)]
+        return np.vstack([np.zeros((0, dim)), *(each[:, :dim] for each in rows)])
+
+    def needed_points(self, place: int) -> Floats:
+        """Those, and the draws of the last verdict."""
+        dim, judged = self.target.dim, self.judged[place : place + 1]
+        draws = (each[..., :dim].reshape(-1, dim) for each in judged)
+        return np.vstack([self.pending_points(place), *draws])
+
     # Where it stands
 
     @property
