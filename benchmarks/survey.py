@@ -1,8 +1,9 @@
 """Every model under every method, on small, awkward and large inputs, through `pt.run`.
 
 A cell is millions of proposals a second, set-up and tuning included, in a run of at least half a
-second and 1,024 sweeps. Cool walking's excursions are not counted. The last column is the time of
-the shortest run. Arguments pick the rows whose names contain them.
+second and 1,024 sweeps. Cool walking's excursions are not counted. Population annealing makes 16
+runs of 32 walkers. The last column is the time of the shortest run.
+Arguments pick the rows whose names contain them.
 """
 
 import sys
@@ -21,6 +22,7 @@ METHODS = {
     "accelerated": pt.AcceleratedTempering(),
     "parallel": pt.ParallelTempering(),
     "cool walking": pt.CoolWalking(),
+    "population": pt.PopulationAnnealing(population=32),
     "solve": None,
 }
 
@@ -96,7 +98,12 @@ LARGE = {
 
 
 def call(model, method, sweeps: int) -> pt.Result:
-    return pt.run(model, method, sweeps, 1) if method else pt.solve(model, sweeps, seed=1)
+    chains = 16 if isinstance(method, pt.PopulationAnnealing) else None
+    return (
+        pt.run(model, method, sweeps, 1, chains=chains)
+        if method
+        else pt.solve(model, sweeps, seed=1)
+    )
 
 
 def rate(model, method) -> str:
@@ -106,7 +113,7 @@ def rate(model, method) -> str:
         try:
             result = call(model, method, sweeps)
         except ValueError as error:
-            if "takes one sample" not in str(error):
+            if "takes one sample" not in str(error) and "cannot draw" not in str(error):
                 raise
             return ""
         taken = time.perf_counter() - began
@@ -122,7 +129,7 @@ def main(wanted: list[str]) -> None:
     for name, make in (MODELS | LARGE).items():
         if any(part in name for part in wanted or [""]):
             model = make()
-            skipped = ("parallel", "cool walking") if name in LARGE else ()
+            skipped = ("parallel", "cool walking", "population") if name in LARGE else ()
             cells = ["" if key in skipped else rate(model, m) for key, m in METHODS.items()]
             row(name, *cells, f"{1e3 * seconds(call, model, pt.Metropolis(), 2):,.1f}")
 

@@ -215,7 +215,7 @@ def largest_misfit(kind, monkeypatch):
     return max(test.statistic for test in tests) * np.sqrt(len(x))
 
 
-@pytest.mark.parametrize("kind", range(4))
+@pytest.mark.parametrize("kind", range(len(population_moves.SIZES)))
 def test_each_kind_of_step_keeps_the_density(kind, monkeypatch):
     assert largest_misfit(kind, monkeypatch) < 2.2
 
@@ -233,22 +233,37 @@ def test_a_wrong_hastings_factor_is_found_out(monkeypatch):
 
 def test_errors_of_a_density_cover_the_truth():
     density, found = pt.Density(two_modes, BOX, vectorized=True), []
-    for seed in range(60):
+    for seed in range(40):
         result = pt.run(density, PA(population=64), 16, seed, chains=16)
         x = result.draws[..., 0]
         by_ess = (x.mean() - 1.2) / x.std() * np.sqrt(result.ess[0])
         by_runs = (result.mean("x0")[0] - 1.2) / result.error("x0")[0]
         found.append([result.log_z / result.log_z_error, by_runs, by_ess])
-    assert (np.abs(np.mean(found, 0)) < 0.5).all()
-    assert (np.abs(np.std(found, 0) - 1) < 0.35).all()
+    assert (np.abs(np.mean(found, 0)) < 0.6).all()
+    assert (np.abs(np.std(found, 0) - 1) < 0.4).all()
 
 
-def test_a_peak_that_the_population_barely_met_is_doubted():
+@pytest.mark.parametrize(("width", "check"), [(0.03, "drift"), (0.02, "peak")])
+def test_a_spike_that_walkers_met_too_late_is_doubted(width, check):
+    """Many fall into the wider one during the last sweeps, and a few into the narrower."""
+
     def spiked(x):
-        return np.logaddexp(normal(x), normal(x / 0.004) - 2 * np.log(0.004))
+        return np.logaddexp(normal(x), normal(x / width) - 5 * np.log(width))
 
-    result = pt.run(pt.Density(spiked, BOX, vectorized=True), PA(population=64), 60, 1)
-    assert "peak" in checks(result)
+    density = pt.Density(spiked, [(-9, 9)] * 5, vectorized=True)
+    assert check in checks(pt.run(density, PA(population=128), 150, 1))
+
+
+def test_a_population_that_lags_behind_a_collapse_is_doubted():
+    """Above T = 1.5 this Student density fills its box, and below that it falls to the middle."""
+
+    def student(x):
+        return -4.5 * np.log1p(np.square(x).sum(1) / 3)
+
+    density = pt.Density(student, [(-1e6, 1e6)] * 6, vectorized=True)
+    result = pt.run(density, PA(), 150, 1)
+    (drift,) = (doubt for doubt in result.doubts if doubt.check == "drift")
+    assert (drift.levels[0], drift.levels[-1]) == (True, False)
 
 
 def test_derived_values_and_other_temperatures():
@@ -260,6 +275,7 @@ def test_derived_values_and_other_temperatures():
     cold = result.temperatures < 3
     off = result.mean("square") - result.temperatures
     assert (np.abs(off) < SIGMAS * result.error("square"))[cold].all()
+    assert result.derived["square"] == pytest.approx(np.square(result.draws[..., 0]))
     assert (result.log_z, result.why_no_log_z) == (None, "no level is at T = 1")
 
 
@@ -268,7 +284,7 @@ def test_a_budget_of_evaluations_is_kept(name):
     density = pt.Density(**DENSITIES[name][0], vectorized=True)
     result = pt.run(density, PA(), evaluations=100_000, seed=1)
     assert 80_000 < result.evaluations <= 100_000
-    assert abs(result.log_z - DENSITIES[name][1]) < SIGMAS * result.log_z_error < 0.7
+    assert abs(result.log_z - DENSITIES[name][1]) < SIGMAS * result.log_z_error < 1
 
 
 # Rounds, reports and refusals

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pytemper.analysis.equilibration import Doubt
 from pytemper.analysis.errors import jackknife_error, student_limit
@@ -18,6 +19,9 @@ from pytemper.kernels import numerics
 FEWEST_FAMILIES = 16  # a run's population over its rho_t
 FEWEST_FAMILIES_IN_ALL = 400
 LARGEST_SPREAD = 0.4  # of the runs' Z, as a share of its mean
+# For the drift at each of what may be hundreds of levels, and for its sum over them.
+LEVEL_SIGMAS, TOTAL_SIGMAS = 4.25, 3.1
+RARE_EXCITATION = 10.0  # about how many T above the rest is a state that one walker may reach
 
 
 def totals(terms: Floats) -> Floats:
@@ -63,13 +67,26 @@ class WeightedRuns:
         counts = totals(np.ones_like(self.log_z))
         return numerics.logs(totals(self.weights) / counts) + self.log_z.max(0)
 
-    def doubts(self, family_sizes: Floats, population: int) -> Iterator[Doubt]:
+    def doubts(self, family_sizes: Floats, drifts: Floats, population: int) -> Iterator[Doubt]:
         families = population / self.means(family_sizes)[0]
         fewest = max(FEWEST_FAMILIES, FEWEST_FAMILIES_IN_ALL / len(self.log_z))
         message = f"too few families survive: the population is under {fewest:.3g} times rho_t"
         yield Doubt("families", message, ~(families >= fewest))
         spread = self.weights.std(0, ddof=1) / self.weights.mean(0)
         message = f"the independent runs differ in Z by over {LARGEST_SPREAD:.0%}"
-        # A run that lost its way at one level carries that to all colder ones.
-        apart = np.logical_or.accumulate(~(spread <= LARGEST_SPREAD)[::-1])[::-1]
-        yield Doubt("log_z_spread", message, apart)
+        yield Doubt("log_z_spread", message, _and_colder(~(spread <= LARGEST_SPREAD)))
+        # Resampling leaves a population in equilibrium, unless it lacks states that now matter.
+        each, floor = self.means(drifts), RARE_EXCITATION / (population * len(drifts))
+        lagging = np.array(_beyond(LEVEL_SIGMAS, estimate(each, floor)).any(1))
+        lagging[0] |= _beyond(TOTAL_SIGMAS, estimate(each.sum(1), floor)).any()
+        message = "the energy drifted during the sweeps, so the population lags behind the cooling"
+        yield Doubt("drift", message, _and_colder(lagging))
+
+
+def _beyond(sigmas: float, gap: Estimate) -> NDArray[np.bool_]:
+    return np.abs(gap.mean) > student_limit(sigmas, gap.independent) * gap.error
+
+
+def _and_colder(failed: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """A population that lost its way at one level carries that to all colder ones."""
+    return np.logical_or.accumulate(failed[::-1])[::-1]

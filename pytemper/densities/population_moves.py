@@ -8,9 +8,10 @@ import numpy as np
 
 from pytemper.core.arrays import Floats, Ints
 
-# A step of one coordinate, or of all, along the difference of two guides (ter Braak, 2006); or a
-# Crank-Nicolson step that keeps a fitted normal or Student density (Cotter et al., 2013).
-COORDINATE, DIFFERENCE, NORMAL, STUDENT = range(4)
+# A step of one coordinate, or of all, along the difference of two guides (ter Braak, 2006); a
+# Crank-Nicolson step that keeps a fitted normal or Student density (Cotter et al., 2013); or, for
+# heavy tails, a scaling of the distance from the guides' median.
+COORDINATE, DIFFERENCE, NORMAL, STUDENT, SCALING = range(5)
 # For each kind, the sizes of step. A whole difference hops between modes of equal shape.
 SIZES = np.array(
     [
@@ -18,6 +19,7 @@ SIZES = np.array(
         [1, 1.7, 0.6, 0.15, 0.03, 0.003],
         [1, 0.75, 0.5, 0.3, 0.12, 0.03],
         [1, 0.75, 0.5, 0.3, 0.12, 0.03],
+        [2, 1, 0.5, 0.2, 0.08, 0.02],
     ]
 )
 FREEDOM = 3  # of the Student density
@@ -83,6 +85,10 @@ class Guides:
         lower = np.linalg.cholesky(scaled.T @ scaled / count + ridge * np.eye(dim))
         return mean, lower.T * spread, np.linalg.inv(lower).T / spread[:, None]
 
+    @cached_property
+    def _median(self) -> Floats:
+        return np.asarray(np.median(self.points, 0))
+
     def propose(
         self, kind: int, sizes: Ints, x: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:
@@ -90,6 +96,9 @@ class Guides:
         (count, dim), size = x.shape, SIZES[kind, sizes]
         if kind in (NORMAL, STUDENT):
             return self._crank_nicolson(x, size, kind == STUDENT, rng)
+        if kind == SCALING:
+            logs = size * rng.standard_normal(count)
+            return self._median + np.exp(logs)[:, None] * (x - self._median), dim * logs
         first, second = rng.integers(len(self.points), size=(2, count))
         # All but whole differences are jittered, so that steps are not confined to a lattice.
         size = np.where(sizes, size * rng.uniform(0.5, 1.5, count), 1)

@@ -189,8 +189,9 @@ class DensityPopulationResult(PopulationResult, DensityResult):
         yield from chains.doubts(self._diagnostics, min(ess, most), levels, self.names)
         error = self.error("absolute_free_energy")[0]
         yield chains.log_z_doubt(error, chains.log_z_tolerance(ess), levels)
-        median, top = np.quantile(self._log_densities, [0.5, 0.999])
-        above = -self.best_energy - top > top - median + PEAK_MARGIN * max(self.temperatures[0], 1)
+        median, top = np.quantile(self._log_densities, [0.5, 0.99])
+        margin = 2 * (top - median) + PEAK_MARGIN * max(self.temperatures[0], 1)
+        above = -self.best_energy > top + margin
         message = "the best point is far above the draws, on a peak that they may have missed"
         yield equilibration.everywhere("peak", message, levels, above)
 

@@ -198,6 +198,7 @@ class PopulationRun(Run):
         energies = self._resample(energies, beta - step.beta)
         step.beta, step.start = beta, self.sweep
         self.origins = self._tracked(energies)
+        self.first_watched = self._watched(energies)
         self.displacements = np.zeros((2, self.origins.shape[1]))
         if (left := self._sweeps_left()) is None:
             fewest = max(self.population.sweep_range[0], before / 3)
@@ -232,6 +233,14 @@ class PopulationRun(Run):
         pilot, positions = energies[: self.pilots].reshape(-1, 1), self.population.positions()
         return pilot if positions is None else np.hstack([pilot, positions])
 
+    def _watched(self, energies: Floats) -> Floats:
+        """Each row's mean energy, and its mean depth below the pilot's first percentile.
+
+        Sweeps keep both in equilibrium. The second shows a few walkers falling into a new valley.
+        """
+        low = np.sort(self.origins[:, 0])[len(self.origins) // 100]
+        return np.column_stack([energies.mean(1), np.maximum(low - energies, 0).mean(1)])
+
     def _next_check(self, energies: Floats) -> int | None:
         """When to ask again whether this step has had enough sweeps; None if it has."""
         sweeps = self.sweep - self.step.start
@@ -254,10 +263,15 @@ class PopulationRun(Run):
             energies = self.population.energies()
         elif not step.lead_in:
             step.annealed = step.beta == self._end_beta
-            runs = slice(self.pilots, None)
             temperature = self.t_min if step.annealed else 1 / step.beta
-            sizes = resampling.family_sizes(self.families[runs])
-            self.levels.add(temperature, self.sweep, self.log_z[runs], sizes, energies[runs])
+            self.levels.add(
+                temperature,
+                self.sweep,
+                energies,
+                log_z=self.log_z,
+                family_sizes=resampling.family_sizes(self.families),
+                drifts=(self._watched(energies) - self.first_watched) / temperature,
+            )
         if not step.annealed:
             self._cool(energies)
 
@@ -287,7 +301,8 @@ class PopulationRun(Run):
 
     def save(self) -> Tree:
         step = {name: value + 0 for name, value in vars(self.step).items()}
-        step |= {"log_z": self.log_z, "origins": self.origins, "displacements": self.displacements}
+        step |= {"log_z": self.log_z, "first_watched": self.first_watched}
+        step |= {"origins": self.origins, "displacements": self.displacements}
         tree = {
             "sweep": self.sweep,
             "round": {"start": self.began, "doublings": self.doublings},
@@ -310,6 +325,7 @@ class PopulationRun(Run):
         self.levels.restore(anneal.get("levels", {}))
         self.log_z = stored.array(step, "log_z", (self.rows,))
         self.log_z_hot = stored.array(anneal, "log_z_hot", (self.rows,))
+        self.first_watched = stored.finite(step, "first_watched", (self.rows, 2))
         shape = self._tracked(np.zeros((self.rows, self.size))).shape
         self.origins = stored.finite(step, "origins", shape)
         self.displacements = stored.finite(step, "displacements", (2, shape[1]))

@@ -20,6 +20,7 @@ class Levels:
             "sweeps": (),
             "log_z": (runs,),
             "family_sizes": (runs,),
+            "drifts": (runs, 2),  # over the level's sweeps: of beta E, and of its low tail
             "means": (runs, 2 + len(population.names)),
             "histograms": (runs, population.histogram_bins),
         }
@@ -28,15 +29,14 @@ class Levels:
     def __len__(self) -> int:
         return len(self.found["sweeps"])
 
-    def add(
-        self, temperature: float, sweep: int, log_z: Floats, family_sizes: Floats, energies: Floats
-    ) -> None:
-        means, histograms = (part[-self.runs :] for part in self.population.measure())
-        reduced = energies / temperature
-        means = np.column_stack([reduced.mean(1), reduced.var(1), means])
-        values = temperature, sweep, log_z, family_sizes, means, histograms
-        for found, value in zip(self.found.values(), values, strict=True):
-            found.append(np.array(value, float))
+    def add(self, temperature: float, sweep: int, energies: Floats, **by_row: Floats) -> None:
+        """Measure the population. Arrays begin with the pilot's rows, which are left out."""
+        reduced, (means, histograms) = energies / temperature, self.population.measure()
+        by_row["histograms"] = histograms.astype(float)
+        by_row["means"] = np.column_stack([reduced.mean(1), reduced.var(1), means])
+        values = {name: rows[-self.runs :] for name, rows in by_row.items()}
+        for name, value in (values | {"temperatures": temperature, "sweeps": sweep}).items():
+            self.found[name].append(np.array(value, float))
 
     def save(self) -> Tree:
         shapes = self.shapes.items()

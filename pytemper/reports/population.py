@@ -22,8 +22,13 @@ def measured(runs: Runs) -> Runs:
 def curves(runs: Runs, axes: list[dict[str, str]]) -> Iterator[Panel]:
     """A panel for each of these observables, and one for the families."""
     overlay = Overlay(runs)
-    yield from (overlay(panels.observable, measured(runs), **axis) for axis in axes)
+    yield from (overlay(_curve, measured(runs), **axis) for axis in axes)
     yield overlay(_families, runs)
+
+
+def _curve(axes: Any, label: str, result: PopulationResult, colour: str, **axis: Any) -> Any:
+    axes.set_xscale("log")
+    return panels.observable(axes, label, result, colour, **axis)
 
 
 def _families(axes: Any, label: str, result: PopulationResult, colour: str) -> Any:

@@ -32,6 +32,7 @@ def _some(items: Sequence[str]) -> str:
 def _warning(result: Result, doubt: Doubt) -> str:
     levels = [f"{t:.4g}" for t in result.temperatures[doubt.levels]]
     where = "every T" if doubt.levels.all() and len(levels) > 1 else f"T = {_some(levels)}"
+    where = where if levels else "every T"
     named = result.samples > 1 and doubt.samples
     which = f" (samples {_some(list(map(str, doubt.samples)))})" if named else ""
     return f"! At {where}: {doubt.message}{which}."

@@ -13,7 +13,6 @@ from pytemper.analysis.measurements import Estimate, Measurements
 from pytemper.analysis.populations import WeightedRuns
 from pytemper.analysis.thermodynamics import Values
 from pytemper.core.arrays import Floats
-from pytemper.kernels import numerics
 from pytemper.results.base import Result
 from pytemper.storage.tree import Tree
 
@@ -115,9 +114,7 @@ class PopulationResult(Result):
         energy, free = runs.means(means), -runs.log_mean() / sites
         offsets, shifts = means - energy[0], energy - energy[0]
         heat = runs.means(variances + offsets * offsets) - shifts * shifts
-        # An excited state that is too rare to be seen lies about this many T above the rest.
-        gap = -float(numerics.logs(self._rarest))
-        unseen = self._rarest / sites
+        gap, unseen = populations.RARE_EXCITATION, self._rarest / sites
         found = {
             "energy": populations.estimate(energy / sites, gap * unseen),
             "specific_heat": populations.estimate(heat / sites, gap * gap * unseen),
@@ -135,7 +132,8 @@ class PopulationResult(Result):
         levels = len(self.temperatures)
         yield equilibration.everywhere("measurements", message, levels, not self._annealed)
         with np.errstate(all="ignore"):
-            found = list(self._runs.doubts(self._levels("family_sizes"), self.population))
+            records = self._levels("family_sizes"), self._levels("drifts")
+            found = list(self._runs.doubts(*records, self.population))
         yield from found
 
     def _same_function(self, other: Any) -> bool:
