@@ -12,6 +12,7 @@ from harness import fingerprint
 
 import pytemper as pt
 from pytemper.core.sampler import Sampler
+from pytemper.densities.variational.run import VariationalRun
 from pytemper.methods.population_annealing import PopulationRun
 from pytemper.running.chains import Chains
 from pytemper.running.stopping import Alarm
@@ -155,6 +156,40 @@ ROUNDS = {
     "tour": (BriefTour(TOUR.coordinates), PT(), {"chains": 4}),
 }
 
+VT = pt.VariationalTempering
+
+
+def two_ridges(x):
+    return (
+        -2 * (x[..., 0] ** 2 - 2) ** 2 - 8 * (x[..., 1] - x[..., 0] ** 2) ** 2 + np.cos(x[..., 2])
+    )
+
+
+RIDGES = {"bounds": [(-4, 4), (0, None), None], "start": [1, 1, 1], "periods": [0, 0, 2 * np.pi]}
+VARIATIONAL = {
+    "rounds, with a prior to learn": (
+        pt.Density(two_ridges, **RIDGES, vectorized=True, log_prior=lambda x: -x[:, 1]),
+        VT(),
+        {"ess": 300, "chains": 5, "draw_limit": 1024},
+    ),
+    "a fit with derived values": (
+        pt.Density(
+            lambda x: (two_ridges(x) if x[1] < 3 else np.nan, x.sum()),
+            prior_transform=lambda u: 4 * u - [2, 0, 2],
+            names=list("abc"),
+            derived=["sum"],
+            reject_nan=True,
+        ),
+        VT(),
+        {"evaluations": 4000, "chains": 1},
+    ),
+    "a budget, shared out": (
+        pt.Density(two_ridges, **RIDGES),
+        VT(),
+        {"evaluations": 9000, "chains": 2},
+    ),
+}
+
 
 def run(name, **changes):
     model, method, options = CASES[name]
@@ -166,6 +201,7 @@ def run_until(name, sweep, monkeypatch, **changes):
     """As if a signal came at this very sweep."""
     sampler = Chains if CASES[name][0].independent_chains else Sampler
     sampler = PopulationRun if isinstance(CASES[name][1], PA) else sampler
+    sampler = VariationalRun if isinstance(CASES[name][1], VT) else sampler
     advance, alarms = sampler.advance, []
 
     def advance_until(self, stop):

@@ -47,10 +47,15 @@ def finite_box(
     sides, axes = np.nonzero(np.isinf(box))
     signs, rows = 2 * sides - 1, np.arange(len(axes))
 
+    # A start may be far below the peak, so each drop is from the highest value seen that way.
+    highest = np.full(len(axes), start[-2] if prior else -start[-1])
+
     def drops(reach: Floats) -> Floats:
         points = np.tile(x, (len(axes), 1))
         points[rows, axes] += signs * reach
-        return start[-2] - prior(points) if prior else -start[-1] - log_density(points)
+        values = prior(points) if prior else log_density(points)
+        np.fmax(highest, values, out=highest)
+        return highest - values
 
     def reach_for(drop: float) -> Floats:
         reach = np.maximum(np.abs(x[axes]) / 10, 1e-2)

@@ -1,5 +1,7 @@
 """Run these under mpirun, with --with-mpi."""
 
+import json
+
 import cases
 import numpy as np
 import pytest
@@ -49,6 +51,19 @@ def test_rounds_give_the_same_bits_as_one_process(case, mpi, shared, monkeypatch
     monkeypatch.setattr(cases, "CASES", cases.ROUNDS)
     expected = alone(mpi, lambda: fingerprint(cases.run(case, comm=mpi.COMM_SELF)))
     assert fingerprint(cases.run(case)) == fingerprint(cases.run(case, output=shared)) == expected
+
+
+@pytest.mark.parametrize("case", cases.VARIATIONAL)
+def test_variational_tempering_gives_the_same_bits(case, mpi, shared, monkeypatch):
+    monkeypatch.setattr(cases, "CASES", cases.VARIATIONAL)
+    expected = alone(mpi, lambda: fingerprint(cases.run(case, comm=mpi.COMM_SELF)))
+    whole = json.loads(expected[0])["sweeps"]
+    assert not cases.run_until(case, whole // 2, monkeypatch, output=shared).finished
+    stop = {"output": shared, "comm": mpi.COMM_SELF}
+    alone(mpi, lambda: cases.run_until(case, whole - 2, monkeypatch, **stop).sweeps)
+    result = cases.run(case, output=shared)
+    assert fingerprint(result) == expected
+    assert result.machine["ranks_used"] > 1
 
 
 def test_a_square_lattice_makes_the_squarest_torus(mpi):

@@ -126,6 +126,7 @@ class _Walk:
         if swaps := int((kernel.schedule == SWAP).sum()):
             fresh = self._evaluated(kernel.reference.draw(rng, swaps * walkers), True)
             fresh[:, IS_NEW] = 1
+            fresh[fresh[:, LOG_Q] == LEAST_LOG_Q, LOG_P] = -np.inf  # rounded onto a bound
             self.fresh = iter(fresh.reshape(swaps, walkers, -1))
 
     def _evaluated(self, x: Floats, with_reference: bool) -> Floats:

@@ -28,7 +28,8 @@ def save(sampler: Sampler, posteriors: list[Posterior]) -> tuple[Tree, list[Tree
     own = []
     for place, posterior in enumerate(posteriors):
         parts = [[s.searches[place : place + 1], s.chains[place : place + 1]] for s in samplers]
-        space, walkers = _draws(sampler, place) | {"gain": 1.0}, _walkers(sampler, place)
+        space, walkers = _draws(sampler, place), _walkers(sampler, place)
+        space["gain"] = 1.0
         space |= posterior.save() | posterior.likelihood.save(space["draws"][:, 3:])
         walkers |= posterior.likelihood.save(walkers["points"][..., :-2])
         own.append({"state": pack(parts), "space": space, "walkers": walkers})

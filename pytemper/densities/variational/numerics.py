@@ -15,7 +15,7 @@ def log_sum_exp(terms: Floats) -> Floats:
     if len(terms) == 1:
         return terms[0]
     top = terms.max(0, initial=-1e308)
-    return top + np.log(np.exp(np.maximum(terms - top, -700)).sum(0) * (top > -1e308))
+    return top + np.log(np.exp(np.maximum(terms - top, -200)).sum(0) * (top > -1e308))
 
 
 def log_mean_exp(terms: Floats) -> Floats:

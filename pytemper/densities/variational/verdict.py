@@ -82,7 +82,7 @@ class Verdict(Record):
             annealed_excess=_lower_limit(findings.annealed_log_z)
             - evidence.log_z
             - 3 * evidence.error,
-            is_improper=bool(np.abs(draws[..., :-2]).max() > HUGE**0.5),
+            is_improper=_runs_away(support, draws[-1, :, :-2], [*earlier, evidence]),
         )
 
     def log_z_error(self, goal: Goal) -> float:
@@ -173,6 +173,13 @@ class Verdict(Record):
         ]
         found = [everywhere(check, message, 1) for check, message, failed in failures if failed]
         return self.sampling_doubts(goal, names) + found
+
+
+def _runs_away(support: Support, x: Floats, rounds: list[Evidence]) -> bool:
+    """Whether walkers are far out towards an open end, and log Z has grown in every round."""
+    reach = np.abs(x[:, support.high - support.low == np.inf]).max(initial=0)
+    rises = np.diff([each.log_z for each in rounds])
+    return bool(reach > HUGE**0.5 or (reach > 1e15 and len(rises) > 4 and rises.min() > 1))
 
 
 def _drift(draws: Floats) -> float:

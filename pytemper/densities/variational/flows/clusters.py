@@ -13,6 +13,7 @@ from pytemper.densities.variational.target import Support
 MOST_CLUSTERS = 256
 MOST_PIECES = 8  # of one mode, beyond which only gaps divide it
 SEARCH_POINTS = 600  # on which the direction of a cut is sought
+VALLEY = 8.0  # a fall in density by this factor parts two clusters, whatever their shapes
 TOUCHING = 0.03  # the overlap of two clusters that are parts of one mode
 
 
@@ -46,7 +47,13 @@ def _cut(x: Floats, effective: float, least_gain: float) -> Array | None:
     principal = np.linalg.eigh(unit.T @ unit)[1][:, -3:]
     kurtosis = np.linalg.eigh((z.T * radii) @ z)[1][:, [0, -1]]
     views = np.column_stack([unit, unit @ principal, z @ kurtosis, z @ (radii @ z)])
-    view, threshold, gain_in_view = _best_threshold(views[:: 1 + count // SEARCH_POINTS])
+    views = views / spread(views)
+    ordered = np.sort(views[:: 1 + count // SEARCH_POINTS], 0)
+    view, threshold, depth = _deepest_valley(ordered)
+    side = views[:, view] > threshold
+    if depth > VALLEY and min(side.sum(), (~side).sum()) >= max(fewest, 5 * count / effective):
+        return side
+    view, threshold, gain_in_view = _best_threshold(ordered)
     side = views[:, view] > threshold
     if min(side.sum(), (~side).sum()) < fewest:
         return None
@@ -59,10 +66,20 @@ def _cut(x: Floats, effective: float, least_gain: float) -> Array | None:
     return side if max(gain, gain_in_view - 8 / effective) > least_gain else None
 
 
-def _best_threshold(views: Floats) -> tuple[int, float, float]:
+def _deepest_valley(ordered: Floats) -> tuple[int, float, float]:
+    """The column, the place, and how many times denser the sorted values are on both its sides."""
+    window = max(len(ordered) // 30, 8)
+    widths = ordered[window:] - ordered[:-window] + 1e-9
+    left, right = np.minimum.accumulate(widths), np.minimum.accumulate(widths[::-1])[::-1]
+    depths = widths / np.maximum(left, right)
+    row, view = np.unravel_index(depths.argmax(), depths.shape)
+    values = ordered[row : row + window + 1, view]
+    gap = np.diff(values).argmax()
+    return int(view), float(values[gap : gap + 2].mean()), float(depths.max())
+
+
+def _best_threshold(ordered: Floats) -> tuple[int, float, float]:
     """The column, threshold and gain in nats of minimum-error thresholding (Kittler, 1986)."""
-    scale = spread(views)
-    ordered = np.sort(views / scale, 0)
     count = len(ordered)
     sizes = np.arange(1, count)[:, None]
 
@@ -74,7 +91,7 @@ def _best_threshold(views: Floats) -> tuple[int, float, float]:
 
     gains = -(loss(ordered) + loss(ordered[::-1])[::-1])[3:-3]
     row, view = np.unravel_index(gains.argmax(), gains.shape)
-    return int(view), float(ordered[row + 3 : row + 5, view].mean() * scale[view]), gains.max()
+    return int(view), float(ordered[row + 3 : row + 5, view].mean()), gains.max()
 
 
 def normals(support: Support, x: Floats, labels: Ints) -> list[Flow]:

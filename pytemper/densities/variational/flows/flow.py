@@ -91,8 +91,10 @@ class Flow(Record):
     def inverse(self, z: Floats) -> Floats:
         for layer in reversed(self.layers):
             z = layer.inverse(z)
-        if len(self.support.circles):
-            z[(self.support.nearest_image(z, self.centre) != z).any(1)] = np.nan
+        if len(at := self.support.circles):
+            # The margin keeps rounding errors from carrying a point across the cut.
+            reach = (0.5 - 1e-12) * (self.support.high - self.support.low)[at]
+            z[(np.abs(z[:, at] - self.centre[at]) > reach).any(1)] = np.nan
         return self.support.wrap(z)
 
     def log_density(self, x: Floats) -> Floats:

@@ -109,7 +109,8 @@ class Marginal(Record):
     @staticmethod
     def through_quantiles(x: Floats, levels: Floats, images: Floats) -> "Marginal":
         knots = np.sort(x.T)[:, (levels * len(x)).astype(int)]
-        knots += 1e-3 * spread(x)[:, None] * np.linspace(-1, 1, len(levels))  # parts any ties
+        gaps = 1e-3 * spread(x) + 1e-12 * np.abs(knots).max(1)  # to part any ties
+        knots += gaps[:, None] * np.linspace(-1, 1, len(levels))
         return Marginal(np.arange(x.shape[1]), knots, images)
 
     @staticmethod

@@ -14,6 +14,7 @@ from pytemper.densities.variational.target import Support
 
 EVEN_SHARE = 0.1  # of the weight is dealt evenly, so that light modes are proposed often
 LEAST_LOSS = 0.02  # nats a draw that a component must be worth
+FEW_MODES = 4
 UNCOVERED = 3.0  # the excess of log weight at which the reference has missed a region
 
 
@@ -62,7 +63,8 @@ def fit_reference(support: Support, sample: Sample, labels: Ints, known: list[Fl
     by_size = np.argsort(-np.bincount(modes[labels]), kind="stable")
     groups = [tuple(np.flatnonzero(modes == mode)) for mode in by_size]
     # If there are few modes they may be parts of one, so the whole sample sets the pattern.
-    groups.insert(0 if len(groups) <= 3 else 1, tuple(range(len(modes))))
+    everything = tuple(range(len(modes)))
+    groups.insert(0 if len(groups) <= FEW_MODES else 1, everything)
     groups = list(dict.fromkeys(groups + [(k,) for k in range(len(modes))]))
     fitted: list[Flow] = []
     for group in groups:
@@ -80,6 +82,9 @@ def fit_reference(support: Support, sample: Sample, labels: Ints, known: list[Fl
         gain = np.median(terms[k, rows] - covered[rows]) + np.log(rows.mean())
         if k not in kept and min(gain, np.median(log_weights[rows]) - high) > UNCOVERED:
             kept, weights = np.append(kept, k), np.append(weights, rows.mean())
+    # Where there are many modes, a flow fitted to them all proposes ones that are still unseen.
+    if modes.max() >= FEW_MODES and (whole := len(known) + groups.index(everything)) not in kept:
+        kept, weights = np.append(kept, whole), np.append(weights, 2 * EVEN_SHARE)
     weights = (1 - EVEN_SHARE) * weights / weights.sum() + EVEN_SHARE / len(kept)
     return Reference([flows[k] for k in kept], weights)
 
