@@ -43,8 +43,8 @@ def accuracy() -> None:
     skew = (ortho_group.rvs(DIM, random_state=1) / np.logspace(-3, 3, DIM)).T
     cases = {
         "mixture": (mixture(), np.eye(DIM), 10**6, 0.005),
-        "widths 0.3, 1 and 2": (mixture((0.3, 1, 2)), np.eye(DIM), 10**7, 0.02),
-        "rotated, badly scaled": (lambda x: mixture()(x @ skew.T), skew, 10**7, 0.02),
+        "widths 0.3, 1 and 2": (mixture((0.3, 1, 2)), np.eye(DIM), 10**6, 0.02),
+        "rotated, badly scaled": (lambda x: mixture()(x @ skew.T), skew, 10**6, 0.02),
     }
     for name, (log_prob, matrix, evaluations, target) in cases.items():
         reach = 20 * np.abs(np.linalg.inv(matrix)).sum(1)
@@ -68,7 +68,8 @@ def rate(density: pt.Density, evaluations: int, method: Any = None) -> float:
 
 
 def python_rates() -> None:
-    heading("Evaluations per second", "function", "bare", "emcee", "pytemper", "share (target)")
+    columns = "function", "bare", "emcee", "parallel tempering", "share (target)"
+    heading("Evaluations per second", *columns)
     log_prob, rng = mixture(), np.random.default_rng(0)
     for vectorized, evaluations, target in ((False, 10**6, 0.8), (True, 10**7, 0.5)):
         batches = rng.normal(size=(1000, 128, DIM))
@@ -76,7 +77,8 @@ def python_rates() -> None:
         bare = 128_000 / seconds(lambda calls=calls: [log_prob(x) for x in calls])
         sampler = emcee.EnsembleSampler(256, DIM, log_prob, vectorize=vectorized)
         peer = 256 * 500 / seconds(sampler.run_mcmc, rng.normal(size=(256, DIM)), 500)
-        ours = rate(pt.Density(log_prob, BOUNDS, ORIGIN, vectorized), evaluations)
+        density = pt.Density(log_prob, BOUNDS, ORIGIN, vectorized)
+        ours = rate(density, evaluations, pt.ParallelTempering())
         cells = f"{bare:,.0f}", f"{peer:,.0f}", f"{ours:,.0f}", against(ours / bare, target, ".0%")
         row("vectorised, 128 a call" if vectorized else "plain", *cells)
 
@@ -88,7 +90,7 @@ def compiled_rates() -> None:
         ("Metropolis, plain steps", plain, pt.Metropolis()),
         ("accelerated tempering, plain steps", plain, pt.AcceleratedTempering(1, 100, levels=10)),
         ("parallel tempering, plain steps", plain, pt.ParallelTempering(1, 100, levels=10)),
-        ("the default, with learned jumps", tuned, None),
+        ("parallel tempering, with learned jumps", tuned, pt.ParallelTempering()),
     ):
         row(name, against(rate(density, 4 * 10**7, method) / 1e6, 8, ".1f"))
 
