@@ -153,6 +153,26 @@ def test_a_copy_does_not_count_twice(files, tmp_path):
         pt.load([path, tmp_path / "copy.h5"])
 
 
+def peak_on_a_floor(correlation):
+    """The fixed states all lie on the floor. Means and log Z do not depend on the correlation."""
+
+    def log_prob(x):
+        u, v = x.T
+        shrink = 1 - correlation**2
+        peak = -(u * u - 2 * correlation * u * v + v * v) / (2 * shrink) - np.log(shrink) / 2
+        return np.maximum(peak, -50)
+
+    return pt.Density(log_prob, [(-20, 300)] * 2, vectorized=True)
+
+
+def test_functions_that_agree_at_the_fixed_states_are_told_apart_by_their_draws(tmp_path):
+    paths = [tmp_path / f"{seed}.h5" for seed in range(4)]
+    for seed, path in enumerate(paths):
+        pt.run(peak_on_a_floor(0.5 * (seed % 2)), seed=seed, output=path, ess=500)
+    pools = [list(run.members) for run in pt.load(paths).runs.values()]
+    assert pools == [[*map(str, paths[::2])], [*map(str, paths[1::2])]]
+
+
 @pytest.mark.parametrize("points", [1, 2, 3, 4])
 def test_interpolation_is_exact_for_polynomials(points):
     rng = np.random.default_rng(points)
