@@ -60,7 +60,7 @@ def fingerprint(result):
     del summary["machine"]
     arrays = [result.best_state, result.final_states, result.minima, *result.trace.values()]
     if result.draws is not None:
-        arrays.append(result.draws)
+        arrays += [result.draws, *result.derived.values()]
     if "q2" in result.estimates:
         arrays.append(result.overlap_distribution()[1])
     return json.dumps(summary), [(array.shape, array.tobytes()) for array in arrays]

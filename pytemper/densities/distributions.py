@@ -45,10 +45,14 @@ TWINS: dict[str, Callable[[Any], tuple[str, list[Any]]]] = {
 }
 
 
-def parsed(name: str, text: str) -> Any:
-    """The frozen distribution that a job file writes as "norm(0, scale=2)"."""
+def frozen(name: str, given: Any) -> Any:
+    """Freezes an rv_histogram or the like, and what a job file writes as "norm(0, scale=2)"."""
     from scipy import stats
 
+    if isinstance(given, stats.rv_histogram) or hasattr(given, "xk"):
+        return given()
+    if not isinstance(text := given, str):
+        return given
     try:
         call: Any = ast.parse(text.strip(), mode="eval").body
         family = getattr(stats, call.func.id)
@@ -69,7 +73,7 @@ def joint_size(given: Any) -> int | None:
 
 
 def in_words(given: Any) -> str:
-    """A frozen distribution as `parsed` reads it. Any other is known only by its values."""
+    """A frozen distribution as `frozen` reads it. Any other is known only by its values."""
     if not _is_frozen(given):
         return "distribution"
     loc, scale, *shapes = map(float, _settings_of(given))
@@ -89,14 +93,13 @@ class Distribution:
     def __init__(self, name: str, given: Any) -> None:
         from scipy import stats
 
-        self.given, self.family, self.settings = given, "", list[Any]()
-        if isinstance(given, stats.rv_continuous | stats.rv_discrete) and not given.numargs:
-            given = self.given = given()  # such as an rv_histogram
+        self.given = given = frozen(name, given)
+        self.family, self.settings = "", list[Any]()
         if _is_frozen(given):
             self.is_discrete = isinstance(given.dist, stats.rv_discrete)
             self._below, self._above = given.ppf, given.isf
             self._survival = given.sf
-            if type(given.dist) is type(getattr(stats, given.dist.name, None)):
+            if type(given.dist) is type(vars(stats).get(given.dist.name)):
                 self.family, self.settings = given.dist.name, _settings_of(given)
         elif hasattr(given, "iccdf") and not isinstance(given, type):
             self.is_discrete = any("Discrete" in base.__name__ for base in type(given).__mro__)
@@ -149,12 +152,11 @@ class Distribution:
         if not self.turn:
             return np.clip(inverse(levels), low, high)
         # Its cdf rises by 1 in each turn, and SciPy's inverse of it is slow.
-        ends = np.clip([low, high], -1e300, 1e300)
-        grid = np.linspace(*ends, 2**14)
+        grid = np.linspace(low, high, 2**14)
         return np.interp(levels, self.given.cdf(grid), grid)
 
 
-def _settings_of(frozen: Any) -> list[Any]:
-    shapes = (frozen.dist.shapes or "").replace(",", " ").split()
-    given = dict(zip([*shapes, "loc", "scale"], frozen.args, strict=False)) | frozen.kwds
-    return [given.get("loc", 0), given.get("scale", 1), *(given[shape] for shape in shapes)]
+def _settings_of(given: Any) -> list[Any]:
+    shapes = (given.dist.shapes or "").replace(",", " ").split() * bool(given.dist.numargs)
+    values = dict(zip([*shapes, "loc", "scale"], given.args, strict=False)) | given.kwds
+    return [values.get("loc", 0), values.get("scale", 1), *(values[shape] for shape in shapes)]

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
@@ -130,6 +130,10 @@ class Density(Model):
             self.calling(role)
         if self.sampled_start is None and not self.sampled_prior and not self.bounded:
             raise ValueError("give finite bounds for every parameter, or a start")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy or a pickle has just the options, since some of what is cached has closures."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def _check_combination(self) -> None:
         kinds = ("log_prior", "prior", "prior_transform")

@@ -15,19 +15,19 @@ TRACE_POINTS = 1000
 
 
 def panels(runs: dict[str, DensityResult]) -> Iterator[Callable[[Any], None]]:
-    """Of one run, its first parameters in full; of several, each one's first marginal."""
+    """Of one run, its first free parameters in full; of several, each one's first marginal."""
     for label, result in runs.items():
+        shown = result._coordinates.free[:MOST_PARAMETERS].tolist()
         if not result.draws.size:
             yield partial(_energy, result=result, title=label)
         elif len(runs) > 1:
-            yield partial(_marginal, result=result, index=0, title=label)
+            yield partial(_marginal, result=result, index=shown[0], title=label)
         else:
-            shown = range(min(len(result.names), MOST_PARAMETERS))
             yield from (partial(_marginal, result=result, index=i) for i in shown)
             yield from (
                 partial(_pair, result=result, pair=p) for p in itertools.combinations(shown, 2)
             )
-            yield partial(_trace, result=result)
+            yield partial(_trace, result=result, index=shown[0])
             yield partial(_energy, result=result, title="The first walker")
             if len(result.acceptance):
                 yield partial(_ladder, result=result)
@@ -66,11 +66,11 @@ def _pair(axes: Any, result: DensityResult, pair: tuple[int, int]) -> None:
     _label(axes, *(result.names[index] for index in pair))
 
 
-def _trace(axes: Any, result: DensityResult) -> None:
+def _trace(axes: Any, result: DensityResult, index: int) -> None:
     picks = np.arange(0, result.draws.shape[1], -(-result.draws.shape[1] // TRACE_POINTS))
     for chain in result.draws[:8]:
-        axes.plot(picks, chain[picks, 0], ".", ms=2)
-    _label(axes, "draw", result.names[0], f"Traces; R-hat up to {result.r_hat.max():.3f}")
+        axes.plot(picks, chain[picks, index], ".", ms=2)
+    _label(axes, "draw", result.names[index], f"Traces; R-hat up to {result.r_hat.max():.3f}")
 
 
 def _energy(axes: Any, result: DensityResult, title: str) -> None:

@@ -51,8 +51,9 @@ class Posterior:
         self.kernel.reject_nan = density.reject_nan
         # A user's function must have memory for a batch, and a job may stop only between batches.
         self.batch = max(density.traits.batch, 256) if density.is_compiled else 16 * self.team.size
-        if density.batches and not density.is_compiled:
-            self.kernel.rows_passed, self.batch = density.batches.rows, density.batches.sizes[0]
+        if density.batches:
+            self.batch = density.batches.sizes[0]
+            self.kernel.rows_passed = None if density.is_compiled else density.batches.rows
         # The prior's log integral within the limits, if it is known. It can then be drawn from.
         self.log_prior_integral = density.log_prior_integral
         self.draw_prior = None if self.log_prior_integral is None else density.draw_prior
@@ -66,8 +67,8 @@ class Posterior:
 
     def cost(self, count: int) -> int:
         """The most evaluations, padding included, that a call with so many points makes."""
-        rows, rest = self.kernel.rows_passed, count % self.batch
-        return count - rest + rows(rest) if rows else count
+        batches, rest = self.density.batches, count % self.batch
+        return count - rest + batches.rows(rest) if batches else count
 
     @property
     def probe_cost(self) -> int:

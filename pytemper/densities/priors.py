@@ -10,7 +10,7 @@ import numpy as np
 from pytemper import checks
 from pytemper.core.arrays import Floats
 from pytemper.densities.coordinates import Coordinates
-from pytemper.densities.distributions import FORMULAS, Distribution, in_words, joint_size, parsed
+from pytemper.densities.distributions import FORMULAS, Distribution, frozen, in_words, joint_size
 
 Term = Callable[[Floats], Floats]  # [point, coordinate] to the log density of each entry
 
@@ -19,7 +19,7 @@ def listed(prior: Any, names: Any) -> tuple[tuple[Any, ...], Any]:
     """The entries of the option, and the parameters' names: those given, or else its keys."""
     if not isinstance(prior, Mapping):
         return (prior,) if joint_size(prior) else tuple(checks.items("prior", prior)), names
-    keys = []
+    keys: list[Any] = []
     for key, entry in prior.items():
         own, size = key if isinstance(key, tuple) else (key,), joint_size(entry) or 1
         if len(own) != size:
@@ -31,10 +31,8 @@ def listed(prior: Any, names: Any) -> tuple[tuple[Any, ...], Any]:
 
 
 def summary(entries: Sequence[Any]) -> list[Any]:
-    """What an output records: fixed numbers, and the family and settings of any frozen one."""
-    return [
-        entry if isinstance(entry, numbers.Real | str) else in_words(entry) for entry in entries
-    ]
+    """What an output records: fixed numbers, and distributions in words."""
+    return [float(x) if isinstance(x, numbers.Real) else in_words(frozen("", x)) for x in entries]
 
 
 def size_of(entries: Sequence[Any]) -> int:
@@ -56,8 +54,7 @@ class Prior:
             elif isinstance(entry, numbers.Real):
                 self.fixed[index] = checks.real(f"the fixed value of {name}", entry)
             else:
-                given = parsed(name, entry) if isinstance(entry, str) else entry
-                self.single[index] = Distribution(name, given)
+                self.single[index] = Distribution(name, entry)
             index += joint_size(entry) or 1
 
     def bounds(self, index: int, name: str, given: tuple[float, float], period: Any) -> Any:
@@ -117,7 +114,7 @@ class SampledPrior:
         for at, each in self._single.items():
             key = each.family if each.family in FORMULAS else id(each.given)
             groups.setdefault(key, []).append(at)
-        terms = []
+        terms: list[tuple[Any, Term]] = []
         for key, columns in groups.items():
             members = [self._single[at] for at in columns]
             if isinstance(key, str) and (quick := _quick_term(members, samples[:, columns])):

@@ -35,7 +35,7 @@ class DensityReport(Report):
             yield from self._evidence()
             yield from self._modes()
         if result.draws.size and not result.is_search:
-            columns |= _statistics(np.moveaxis(result.draws, 2, 0))
+            columns |= _statistics(result.draws.transpose(2, 0, 1))
             columns["R-hat"] = [f"{x:.3f}" for x in result.r_hat]
             columns["ESS"] = [f"{x:,.0f}" for x in result.ess]
         yield ""

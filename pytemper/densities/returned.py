@@ -57,7 +57,8 @@ def with_derived(value: Any, count: int | None, names: tuple[str, ...]) -> Any:
     """For each point, the log density and then the derived values, which a rejection may omit."""
     if count and isinstance(value, list) and len(value) == count and tuple in map(type, value):
         return np.array([with_derived(each, None, names) for each in value])  # as in emcee
-    first, *rest = value if isinstance(value, tuple) and value else (value,)
+    is_several = isinstance(value, tuple if count else tuple | list)
+    first, *rest = value if is_several and value else (value,)
     found = first if isinstance(first, float) and not count else numbers(first, count)
     if not (np.any(found > -math.inf) if count else found > -math.inf):
         rest = [math.nan] * len(names)
