@@ -65,4 +65,4 @@ def test_links(page):
         path = page.parent / target if target else page
         assert path.exists()
         if anchor:
-            assert re.search(f"^#+ {anchor.replace('-', ' ')}$", path.read_text(), re.I | re.M)
+            assert re.search(f"^#+ {anchor.replace('-', ',? ')}$", path.read_text(), re.I | re.M)

@@ -135,7 +135,7 @@ def test_ctrl_c_on_one_rank_is_raised_on_all(library):
 import signal, pytemper as pt
 from mpi4py.MPI import COMM_WORLD as comm
 if comm.rank == 1:
-    pt.progress.Progress.show = lambda *_: signal.raise_signal(signal.SIGINT)
+    pt.running.progress.Progress.show = lambda *_: signal.raise_signal(signal.SIGINT)
 try:
     pt.run(pt.Lattice((128, 128)), pt.Metropolis(), sweeps=10**9)
 except KeyboardInterrupt as error:
