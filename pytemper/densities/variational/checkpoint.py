@@ -55,6 +55,7 @@ def _verdict(sampler: Sampler) -> Tree:
         "annealed_log_z": progress.findings.annealed_log_z,
         "modes": likelihood.parameters(np.array([mode.location for mode in modes])),
         "mode_weights": np.array([[mode.weight, mode.weight_error] for mode in modes]).T.copy(),
+        "unseen_share": verdict.unseen_share(sampler.goal),
         "surveyed": progress.findings.surveyed,
         "jump_acceptance": verdict.acceptance,
     }

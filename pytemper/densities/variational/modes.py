@@ -31,8 +31,9 @@ def find_modes(support: Support, draws: Floats, effective: float, findings: Find
     """Heaviest first, from [draw, walker, (parameters, log density, log likelihood)]."""
     count, walkers = draws.shape[:2]
     rows, finds = draws.reshape(count * walkers, -1), findings.points
-    some = draws[:: math.ceil(len(rows) / CLUSTERED_DRAWS), :, :-2].reshape(-1, support.dim)
-    labels = split(support, some, min(effective, len(some)))
+    thinned = draws[:: math.ceil(len(rows) / CLUSTERED_DRAWS)].reshape(-1, rows.shape[1])
+    some = thinned[:, :-2].copy()
+    labels = split(support, some, min(effective, len(some)), thinned[:, -2])
     mixture = Reference(normals(support, some, labels), np.bincount(labels) / len(some))
     terms = mixture.terms(some)
     edges = np.array([np.quantile(row[labels == k], 0.02) for k, row in enumerate(terms)])

@@ -118,11 +118,13 @@ class VariationalResult(DensityResult):
         """Errors are from the scatter of the walkers, which are independent."""
         if not self._verdicts:
             return {}
-        sums, counts, origin = [], [], np.median(np.asarray(self._part("space")["energies"]))
+        sums, counts, spreads = [], [], []
+        origin = np.median(np.asarray(self._part("space")["energies"]))
         for space in self._spaces:
             energy = np.asarray(space["energies"]) - origin
             values = np.column_stack([energy, energy * energy, users_draws(space)[:, 3:]])
             sums.append(values.reshape(-1, space["walkers"], values.shape[1]).sum(0))
+            spreads.append(values.std(0))
             counts += [len(values) // space["walkers"]] * space["walkers"]
         by_walker, count = np.vstack(sums), np.array(counts)[:, None]
         mean = by_walker.sum(0) / count.sum()
@@ -131,6 +133,9 @@ class VariationalResult(DensityResult):
         means[:, 1] -= means[:, 0] ** 2
         means[:, 0] += origin
         errors = means[1:].std(0) * math.sqrt(len(count) - 1)
+        # Any mass that is unseen is taken to lie two standard deviations out.
+        unseen = max(verdict["unseen_share"] for verdict in self._verdicts)
+        errors = np.hypot(errors, 2 * unseen * np.mean(spreads, 0))
         return {
             name: Estimate(means[0, [i]], errors[[i]], means[1:, [i]], np.full(1, len(count)))
             for i, name in enumerate(["energy", "specific_heat", *self._column_names])

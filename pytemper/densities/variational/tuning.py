@@ -23,7 +23,7 @@ from pytemper.densities.variational.numerics import choose, normalised, spread
 from pytemper.densities.variational.progress import Progress
 from pytemper.densities.variational.search.annealing import Annealing
 from pytemper.densities.variational.search.findings import Findings
-from pytemper.densities.variational.search.peaks import NEGLIGIBLE, Peak, heaviest
+from pytemper.densities.variational.search.peaks import Peak
 from pytemper.densities.variational.target import Support, Target
 from pytemper.densities.variational.verdict import Verdict
 
@@ -44,9 +44,9 @@ def first_kernel(rng: np.random.Generator, target: Target, findings: Findings) -
     reference = Reference(flows, sizes / sizes.sum())
     differences = _differences(rng, support, annealed, labels)
     metric = flows[sizes.argmax()].layers[0]
-    if peaks := heaviest(peaks, NEGLIGIBLE)[:MOST_COMPONENTS]:
-        shares = normalised(np.array([peak.log_mass / 2 for peak in peaks]))
-        reference = reference.plus([Flow.normal(support, p.shape) for p in peaks], 0.6 * shares)
+    if peaks := peaks[:MOST_COMPONENTS]:
+        shares = normalised(np.array([0.7 * peak.log_mass for peak in peaks]))
+        reference = reference.plus([Flow.normal(support, p.shape) for p in peaks], 0.7 * shares)
         metric = peaks[0].shape
         steps = rng.standard_normal((DIFFERENCES // 2, target.dim))
         picks = choose(rng, shares, len(steps))
@@ -75,6 +75,12 @@ def starts(
     x = x[rng.integers(len(x), size=count)]
     if peaks := findings.notable_peaks:
         x[::2] = _near_peaks(rng, target, peaks, len(x[::2]))
+    # Masses are rough, so each peak that is as high as the annealed points gets a walker too.
+    least = np.median(annealing.log_densities) if annealing else -np.inf
+    least = max([least, *(peak.height - target.dim for peak in peaks[:1])])
+    high = [peak.shape.mean for peak in findings.peaks if peak.height > least]
+    for place, pick in zip(range(2, count, 8), rng.permutation(len(high)), strict=False):
+        x[place] = high[pick]
     if old is not None:
         x[1::3] = old[rng.integers(len(old), size=len(x[1::3]))]
     elif annealing and target.start is not None:
@@ -85,11 +91,8 @@ def starts(
 
 
 def _near_peaks(rng: np.random.Generator, target: Target, peaks: list[Peak], count: int) -> Floats:
-    """Points around the heaviest peaks, and at the highest, whose masses may be underrated."""
-    heavy = heaviest(peaks, NEGLIGIBLE)
-    shares = normalised(np.array([peak.log_mass / 2 for peak in heavy]))
-    chosen = sorted(peaks, key=lambda peak: -peak.height)[: count // 8]
-    chosen += [heavy[k] for k in choose(rng, shares, count - len(chosen))]
+    shares = normalised(np.array([peak.log_mass / 2 for peak in peaks]))
+    chosen = [peaks[k] for k in choose(rng, shares, count)]
     x = np.array([peak.shape.inverse(rng.standard_normal(target.dim)) for peak in chosen])
     falls = [peak.height for peak in chosen] - target.log_density(x)
     tops = [peak.shape.mean for peak in chosen]
@@ -124,7 +127,7 @@ def next_kernel(
     """Refit the reference. Add levels only if refitting has stalled at a high barrier."""
     support, x, acceptance = target.support, sample.points, verdict.acceptance
     explore = verdict.stranded > 0 or verdict.rise > 0
-    labels, reference = split(support, x, sample.effective), kernel.reference
+    labels, reference = split(support, x, sample.effective, sample.log_densities), kernel.reference
     if explore or acceptance.min() < GOOD_ACCEPTANCE:
         reference = fit_reference(support, sample, labels, reference.flows)
     metric = reference.flows[reference.weights.argmax()].layers[0]

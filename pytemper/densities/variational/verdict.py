@@ -85,12 +85,13 @@ class Verdict(Record):
             is_improper=_runs_away(support, draws[-1, :, :-2], [*earlier, evidence]),
         )
 
-    def log_z_error(self, goal: Goal) -> float:
+    def unseen_share(self, goal: Goal) -> float:
         """Where walkers have been stranded, about two walkers' worth of mass may be unseen."""
-        unseen = min(2 / self.walkers, goal.tolerance / 3) * bool(
-            self.stranded or self.was_stranded
-        )
-        return math.hypot(self.evidence.error, unseen)
+        has_stranded = self.stranded or self.was_stranded
+        return min(2 / self.walkers, goal.tolerance / 3) if has_stranded else 0.0
+
+    def log_z_error(self, goal: Goal) -> float:
+        return math.hypot(self.evidence.error, self.unseen_share(goal))
 
     def shortfall(self, goal: Goal) -> float:
         """How many times longer the round had to be to reach the goal."""

@@ -17,8 +17,11 @@ VALLEY = 8.0  # a fall in density by this factor parts two clusters, whatever th
 TOUCHING = 0.03  # the overlap of two clusters that are parts of one mode
 
 
-def split(support: Support, x: Floats, effective: float) -> Ints:
-    """Labels, from cutting the sample in two for as long as two normals fit better than one."""
+def split(support: Support, x: Floats, effective: float, heights: Floats | None = None) -> Ints:
+    """Labels, from cutting the sample in two for as long as two normals fit better than one.
+
+    A gap in the points' log densities, `heights`, also parts them, as a spike from its slab.
+    """
     labels, count = np.zeros(len(x), int), 1
     queue = [np.arange(len(x))]
     while queue and count < MOST_CLUSTERS:
@@ -26,6 +29,8 @@ def split(support: Support, x: Floats, effective: float) -> Ints:
         part = support.nearest_image(x[rows], support.centre_of(x[rows]))
         least_gain = 0.05 if count < MOST_PIECES else 0.25
         side = _cut(part, effective * len(rows) / len(x), least_gain)
+        if side is None and heights is not None and len(rows) > 50:
+            side = _valley_side(heights[rows, None], effective * len(rows) / len(x))
         if side is not None:
             labels[rows[side]] = count
             count += 1
@@ -47,12 +52,10 @@ def _cut(x: Floats, effective: float, least_gain: float) -> Array | None:
     principal = np.linalg.eigh(unit.T @ unit)[1][:, -3:]
     kurtosis = np.linalg.eigh((z.T * radii) @ z)[1][:, [0, -1]]
     views = np.column_stack([unit, unit @ principal, z @ kurtosis, z @ (radii @ z)])
+    if (side := _valley_side(views, effective)) is not None:
+        return side
     views = views / spread(views)
     ordered = np.sort(views[:: 1 + count // SEARCH_POINTS], 0)
-    view, threshold, depth = _deepest_valley(ordered)
-    side = views[:, view] > threshold
-    if depth > VALLEY and min(side.sum(), (~side).sum()) >= max(fewest, 5 * count / effective):
-        return side
     view, threshold, gain_in_view = _best_threshold(ordered)
     side = views[:, view] > threshold
     if min(side.sum(), (~side).sum()) < fewest:
@@ -66,16 +69,18 @@ def _cut(x: Floats, effective: float, least_gain: float) -> Array | None:
     return side if max(gain, gain_in_view - 8 / effective) > least_gain else None
 
 
-def _deepest_valley(ordered: Floats) -> tuple[int, float, float]:
-    """The column, the place, and how many times denser the sorted values are on both its sides."""
+def _valley_side(views: Floats, effective: float) -> Array | None:
+    """Which points are beyond the deepest valley in any column; None if there is none."""
+    ordered = np.sort(views[:: 1 + len(views) // SEARCH_POINTS], 0)
     window = max(len(ordered) // 30, 8)
-    widths = ordered[window:] - ordered[:-window] + 1e-9
+    widths = ordered[window:] - ordered[:-window] + 1e-9 * spread(ordered)
     left, right = np.minimum.accumulate(widths), np.minimum.accumulate(widths[::-1])[::-1]
     depths = widths / np.maximum(left, right)
     row, view = np.unravel_index(depths.argmax(), depths.shape)
     values = ordered[row : row + window + 1, view]
-    gap = np.diff(values).argmax()
-    return int(view), float(values[gap : gap + 2].mean()), float(depths.max())
+    side = views[:, view] > values[np.diff(values).argmax() :][:2].mean()
+    fewest = max(8, 5 * len(views) / effective)
+    return side if depths.max() > VALLEY and min(side.sum(), (~side).sum()) >= fewest else None
 
 
 def _best_threshold(ordered: Floats) -> tuple[int, float, float]:

@@ -62,6 +62,10 @@ class Affine(Record):
             layers.append(Affine(mean, root * scale, whitener / scale[:, None], log_det))
         return layers
 
+    def scaled(self, factor: float) -> "Affine":
+        log_det = self.log_det - len(self.mean) * float(np.log(factor))
+        return Affine(self.mean, self.root * factor, self.whitener / factor, log_det)
+
     def forward(self, x: Floats) -> tuple[Floats, float]:
         return (x - self.mean) @ self.whitener, self.log_det
 

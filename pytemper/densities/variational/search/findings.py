@@ -72,7 +72,7 @@ class Findings(Record):
         if not self.peaks:
             return []
         least = np.sort(self.annealed_log_z)[len(self.annealed_log_z) // 2] - NEGLIGIBLE
-        return [peak for peak in heaviest(self.peaks, 2 * NEGLIGIBLE) if peak.log_mass > least]
+        return [peak for peak in heaviest(self.peaks, NEGLIGIBLE) if peak.log_mass > least]
 
     @property
     def weighty_masses(self) -> list[float]:

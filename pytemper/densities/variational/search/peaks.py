@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytemper.core.arrays import Array, Floats, Ints
-from pytemper.densities.variational.flows.flow import Flow
 from pytemper.densities.variational.flows.layers import Affine
-from pytemper.densities.variational.numerics import log_mean_exp, squared_norms
+from pytemper.densities.variational.numerics import LOG_2PI, log_mean_exp, squared_norms
 from pytemper.densities.variational.records import Record
 from pytemper.densities.variational.target import Support, Target
 
-WEIGHING_DRAWS = 16
+WEIGHINGS, WEIGHING_DRAWS = 4, 16
 NEGLIGIBLE = 12.0  # nats below the heaviest peak; generous, since masses are rough
 WEIGHTY = 5.0
 PATH = np.array([0.03, 0.25, 0.5, 0.75])  # shares of the way to a peak, where valleys are sought
@@ -25,11 +24,26 @@ class Peak(Record):
 
     @staticmethod
     def weighed(rng: np.random.Generator, target: Target, shape: Affine, height: float) -> "Peak":
-        """The mass is by importance sampling, since curvature misleads on a ridge or a neck."""
-        flow = Flow.normal(target.support, shape)
-        x = flow.draw(rng, WEIGHING_DRAWS)
-        log_weights = np.fmax(target.log_density(x) - flow.log_density(x), -np.inf)
-        return Peak(shape, height, float(log_mean_exp(log_weights)))
+        """The mass is by importance sampling, since curvature misleads on a ridge or a flat top.
+
+        A normal whose draws fall far too low is narrowed, and tried again.
+        """
+        dim, (low, high), tries = target.dim, target.support.walls, []
+        # Draws are reflected at the bounds, which doubles their density at a peak on one.
+        gaps = np.minimum(shape.mean - low, high - shape.mean) / np.linalg.norm(shape.root, axis=0)
+        log_height = np.log1p(np.exp(-gaps * gaps)).sum() - dim * LOG_2PI / 2
+        for _ in range(WEIGHINGS):
+            z = rng.standard_normal((WEIGHING_DRAWS, dim))
+            x = shape.inverse(z)
+            x = np.where(x < low, 2 * low - x, np.where(x > high, 2 * high - x, x))
+            heights = target.log_density(x)
+            log_q = log_height + shape.log_det - squared_norms(z) / 2
+            tries.append(Peak(shape, height, float(log_mean_exp(heights - log_q))))
+            fall = height - np.sort(heights)[-WEIGHING_DRAWS // 4]
+            if fall < dim + 3:
+                break
+            shape = shape.scaled(max((dim / 2 / fall) ** 0.25, 0.3))
+        return max(tries, key=lambda peak: peak.log_mass)
 
     def squared_distances(self, support: Support, x: Floats) -> Floats:
         return squared_norms(self.shape.forward(support.nearest_image(x, self.shape.mean))[0])

@@ -19,6 +19,7 @@ from pytemper.densities.variational.search.origin import Origin
 from pytemper.densities.variational.search.peaks import (
     PATH,
     WEIGHING_DRAWS,
+    WEIGHINGS,
     WEIGHTY,
     Peak,
     explain,
@@ -31,7 +32,6 @@ from pytemper.densities.variational.target import Target
 
 PROBE_BATCH = 4096
 USUAL_STEPS, MOST_STEPS = 8, 40  # of a climb
-MOST_DRAWS = 2**22  # from the origin, in search of any with density
 FLOOR_DROP = 1000.0  # nats below all else, at which a constant stands for minus infinity
 MOST_PEAKS = 256
 
@@ -125,8 +125,12 @@ class Search(Record):
         ratios = self.values[1]
         above = ratios > (ratios.min() if len(ratios) == self.tried else -np.inf)
         has_foothold = len(ratios) or target.start is not None
-        limit = self.effort.annealing // 3 if has_foothold else self.effort.most
-        if above.sum() < size / 4 and 2 * target.cost(self.tried) < min(limit, MOST_DRAWS):
+        limit = (
+            self.effort.annealing // 3
+            if has_foothold
+            else min(4 * self.effort.annealing, self.effort.most)
+        )
+        if above.sum() < size / 4 and 2 * target.cost(self.tried) < limit:
             return
         if 0 < above.sum() < len(ratios) / 4 and ratios[above].min() - ratios.min() > FLOOR_DROP:
             self.draws, self.values = self.draws[above], self.values[:, above]
@@ -229,7 +233,7 @@ class Search(Record):
     def _climb(self, rng: np.random.Generator, target: Target) -> None:
         climbs, support = self.climbs, target.support
         assert climbs is not None
-        if 1.5 * len(climbs.points) * (step_cost(target) + WEIGHING_DRAWS) + 64 > self._left:
+        if 1.5 * len(climbs.points) * (step_cost(target) + WEIGHINGS * WEIGHING_DRAWS) > self._left:
             self.climbs, self.stage = None, "done"
             return
         before = climbs.heights
