@@ -70,6 +70,16 @@ CASES |= {
         PT(levels=4),
         {"sweeps": 60, "chains": 1},
     ),
+    "fitted density": (
+        pt.Density(
+            lambda x: (-x @ x if x[0] < 2 else np.nan, x.sum()),
+            prior={"a": "norm(0, 2)", "b": 1, "k": "poisson(2)"},
+            derived=["sum"],
+            reject_nan=True,
+        ),
+        PT(levels=4),
+        {"sweeps": 60, "chains": 1},
+    ),
     "accelerated density": (
         pt.Density("mixture"),
         pt.AcceleratedTempering(),

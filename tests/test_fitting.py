@@ -138,6 +138,16 @@ def test_starts_are_in_the_users_parameters(case):
         fit(case, start=[1, 0.1, 2.5, 2])
 
 
+@pytest.mark.parametrize("method", ["default", "ladder"])
+def test_an_integer_that_is_certain_has_one_mode_and_no_doubts(method):
+    density = pt.Density(
+        lambda x: -50 * (x[:, 0] - 37) ** 2, [(0, 100)], None, True, integers=["x0"]
+    )
+    result = pt.run(density, METHODS[method], evaluations=40_000, seed=1, ess=400)
+    assert (result.modes.tolist(), result.equilibrated, np.ptp(result.draws)) == ([[37]], True, 0)
+    assert abs(result.log_evidence + np.log(101)) < SIGMAS * result.log_evidence_error
+
+
 def test_a_transform_that_mixes_its_coordinates_is_inverted():
     mixed = pt.Density(sum, start=[1, 2], prior_transform=lambda u: [4 * u[1], 3 * u.sum()])
     assert mixed.sampled_start == pytest.approx([5 / 12, 1 / 4])

@@ -10,12 +10,11 @@ MOST_PADDING = 0.25  # as a share of the points
 
 
 class Batches:
-    """Deals points to batches of five `sizes`, powers of two, of which one just holds `usual`."""
+    """Deals points to batches of five `sizes`. The largest holds `usual` points, and 256."""
 
     def __init__(self, usual: int) -> None:
-        top = max((usual - 1).bit_length(), 7)
-        powers = (top, top * 5 // 7, top * 3 // 7, 0, 10 if top < 10 else top - 1)
-        self.sizes = sorted((2**power for power in powers), reverse=True)
+        top = (max(usual, 256) - 1).bit_length()
+        self.sizes = [2 ** (top * quarter // 4) for quarter in (4, 3, 2, 1, 0)]
         self._splits: dict[int, tuple[int, ...]] = {}
 
     def split(self, count: int) -> tuple[int, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 from pytemper.core import stored
 from pytemper.core.arrays import Floats
 from pytemper.densities.functions import CFunction, as_target
-from pytemper.densities.gradient import CHECK_STEPS, Gradient
+from pytemper.densities.gradient import Gradient
 from pytemper.densities.likelihood import Cache, Likelihood
 from pytemper.kernels.density_targets import Evaluator, Target
 from pytemper.parallel.world import World
@@ -19,8 +19,6 @@ from pytemper.storage.tree import Tree
 
 if TYPE_CHECKING:
     from pytemper.densities.options import Density
-
-PROBES = 8  # points whose values tell one density's outputs from another's
 
 
 class Posterior:
@@ -60,21 +58,10 @@ class Posterior:
         # Of the whole log density. Each point counts as an evaluation.
         self.gradient = None if density.gradient is None else Gradient(density, self)
 
-    @property
-    def sizes(self) -> list[int]:
-        """Of the batches that a vectorized function is given, largest first."""
-        return self.density.batches.sizes if self.density.batches else [1]
-
     def cost(self, count: int) -> int:
         """The most evaluations, padding included, that a call with so many points makes."""
         batches, rest = self.density.batches, count % self.batch
         return count - rest + batches.rows(rest) if batches else count
-
-    @property
-    def probe_cost(self) -> int:
-        """The most evaluations that `probe_values` makes."""
-        check = 1 + len(CHECK_STEPS) * self.cost(2 * len(self.names))
-        return PROBES + (check if self.gradient else 0)
 
     @property
     def nan_count(self) -> int:

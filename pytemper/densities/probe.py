@@ -9,10 +9,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pytemper.core.arrays import Floats
-from pytemper.densities.posterior import PROBES, Posterior
+from pytemper.densities.posterior import Posterior
 
 if TYPE_CHECKING:
     from pytemper.densities.options import Density
+
+PROBES = 8
 
 
 def probe_points(density: "Density") -> Floats:

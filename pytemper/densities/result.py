@@ -17,6 +17,7 @@ from pytemper.densities.columns import LABEL
 from pytemper.densities.coordinates import Coordinates
 from pytemper.densities.mixture import pooled_modes
 from pytemper.densities.options import Density
+from pytemper.densities.sameness import one_function
 from pytemper.kernels import numerics
 from pytemper.results import ChainsResult, Result
 from pytemper.storage.tree import Tree
@@ -112,11 +113,17 @@ class DensityResult(ChainsResult):
     @cached_property
     def _modes(self) -> tuple[Floats, Floats]:
         stored = [chain._part("space")["modes"] for chain in self._chains]
+        if not stored:
+            return np.zeros((0, len(self.names))), np.zeros(0)
         periods, points = self._coordinates.periods, np.vstack([each["means"] for each in stored])
         rows = self._even_rows(self._draws_per_chain, sampled=True)
         tops, weights = pooled_modes(stored, periods, rows[..., 1:].reshape(-1, len(periods)))
         places = [(points == top).all(1).argmax() for top in tops]
-        return np.vstack(self.chain_modes)[places], weights
+        # Many points stand for one value of an integer, so several peaks may be one mode.
+        modes, same = np.unique(np.vstack(self.chain_modes)[places], axis=0, return_inverse=True)
+        weights = np.bincount(same.ravel(), weights, len(modes))
+        order = np.argsort(-weights, kind="stable")
+        return modes[order], weights[order]
 
     @property
     def modes(self) -> Floats:
@@ -179,7 +186,7 @@ class DensityResult(ChainsResult):
     def derived(self) -> dict[str, Floats]:
         """By name, [chain, draw]: the values that `log_prob` returned beside each of `draws`."""
         names = self._column_names[len(self.names) :]
-        return dict(zip(names, np.moveaxis(self._derived, 2, 0), strict=True)) if names else {}
+        return dict(zip(names, self._derived.transpose(2, 0, 1), strict=True)) if names else {}
 
     @property
     def columns(self) -> dict[str, Floats]:
@@ -278,6 +285,14 @@ class DensityResult(ChainsResult):
             found[name] = {key: values[index] for key, values in stored.items()}
         return found
 
+    def _measured_alike(self, other: Any) -> bool:
+        if not super()._measured_alike(other):
+            return False
+        if any(not run.started or run.tuning or run.is_search for run in (self, other)):
+            return True
+        ours, theirs = (run._even_rows(run._draws_per_chain, True) for run in (self, other))
+        return one_function(np.vstack(list(ours)), np.vstack(list(theirs)))
+
     def _marks(self) -> Iterator[tuple[float, float]]:
         yield from super()._marks()
         if self.log_z is not None and self.log_z_error is not None:
@@ -322,7 +337,7 @@ class DensityResult(ChainsResult):
     @property
     def _log_prior_integral(self) -> tuple[float, float] | None:
         """With its error; None if it is unknown."""
-        known = self._part("space").get("log_prior_integral", self._coordinates.log_volume)
+        known = self._lead.get("space", {}).get("log_prior_integral", self._coordinates.log_volume)
         return None if known is None or self.job["model"]["log_prior"] else (float(known), 0.0)
 
     @property
