@@ -243,9 +243,9 @@ def test_errors_of_a_density_cover_the_truth():
     assert (np.abs(np.std(found, 0) - 1) < 0.4).all()
 
 
-@pytest.mark.parametrize(("width", "check"), [(0.03, "drift"), (0.02, "peak")])
+@pytest.mark.parametrize(("width", "check"), [(0.03, "drift"), (0.02, "peak"), (0.01, "peak")])
 def test_a_spike_that_walkers_met_too_late_is_doubted(width, check):
-    """Many fall into the wider one during the last sweeps, and a few into the narrower."""
+    """Many fall into the widest at the end, a few into the next, and none into the last."""
 
     def spiked(x):
         return np.logaddexp(normal(x), normal(x / width) - 5 * np.log(width))

@@ -19,6 +19,7 @@ class Population(ABC):
     has_lead_in = False
     names: tuple[str, ...] = ()  # of what `measure` gives
     histogram_bins = 0
+    probe_sweeps = 0  # `probe` costs as much as so many sweeps
     shares_evaluations = False  # among the ranks of its world, which all hold every walker
     sweep_range: ClassVar[tuple[int, int]]  # the fewest and the most to make at one temperature
 
@@ -52,6 +53,9 @@ class Population(ABC):
     @abstractmethod
     def measure(self) -> tuple[Floats, Ints]:
         """The [row, name] means and the [row, bin] histogram of any observables."""
+
+    def probe(self, beta: float, most_evaluations: float) -> None:  # noqa: B027
+        """At the last level, look for weight that the walkers have missed. None of them moves."""
 
     @abstractmethod
     def length(self, beta: float, end: float) -> float:

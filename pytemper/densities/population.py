@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 HUGE_ENERGY = 1e100  # has no weight at any level, and so stands for infinity
 RAREST_SUPPORT = 1e-4  # the least share of the prior in which the density may be positive
 BATCH = 4096  # walkers that are moved together
+PROBE_SCALES = 2 * (0.45, 0.3, 0.2, 0.1, 0.04, 0.015)  # of the population's own spread
 MOST_GUIDES = 4096
 MOST_WORK = 400  # in a round, as a multiple of the model's default evaluations
 
@@ -34,6 +35,7 @@ class DensityPopulation(Population):
     """
 
     sweep_range: ClassVar[tuple[int, int]] = (3, 1024)
+    probe_sweeps = len(PROBE_SCALES) // 2
 
     def __init__(self, density: "Density", world: World) -> None:
         self.density, self.posterior = density, Posterior(density, world)
@@ -50,7 +52,7 @@ class DensityPopulation(Population):
 
     def arrange(self, seed: int, rows: int, size: int, pilots: int, lead_in: bool) -> None:
         self.seed, self.shape, self.pilot = seed, (rows, size), pilots * size
-        self.lead_in, self.menu = lead_in, Menu.even()
+        self.lead_in, self.menu, self.log_missed = lead_in, Menu.even(), -math.inf
 
     def _evaluated(self, points: Floats) -> Floats:
         """Walkers at these points, whose angles are wrapped."""
@@ -151,6 +153,31 @@ class DensityPopulation(Population):
             accepted = np.flatnonzero(log_odds + rng.standard_exponential(len(new)) > 0)
         walkers[accepted] = new[accepted]
 
+    @on_one_thread
+    def probe(self, beta: float, most_evaluations: float) -> None:
+        """Estimate the integral over all that is higher than every walker, which should be tiny.
+
+        That is by importance sampling, from ever narrower normals about the highest point so far.
+        """
+        rng, count = generator(self.seed, Purpose.SCOUT), min(len(self.walkers) // 2, 4 * BATCH)
+        guides, (low, high) = Guides(self.positions().copy()), self.density.limits
+        heights = self.walkers[:, -2] - beta * self.walkers[:, -1]
+        centre, highest_walker = self.walkers[heights.argmax(), :-2], heights.max()
+        highest = highest_walker
+        for scale in PROBE_SCALES:
+            if self.evaluations + self.cost(count) > most_evaluations:
+                return
+            points, log_proposal = guides.around(centre, scale, count, rng)
+            inside = ((low <= points) & (points <= high)).all(1)
+            found = self._evaluated(points[inside])
+            heights = found[:, -2] - beta * found[:, -1]
+            above = heights > highest_walker
+            if above.any():
+                log_sum = np.logaddexp.reduce((heights - log_proposal[inside])[above])
+                self.log_missed = max(self.log_missed, float(log_sum) - math.log(count))
+                if (top := np.nanmax(heights)) > highest:
+                    centre, highest = found[np.nanargmax(heights), :-2], top
+
     def _columns(self) -> Floats:
         """[row, walker, column]: the user's parameters, then any derived values."""
         points, likelihood = self.walkers[:, :-2].copy(), self.posterior.likelihood
@@ -183,7 +210,8 @@ class DensityPopulation(Population):
         return math.ceil(walkers * 1.25) if self.density.vectorized else walkers
 
     def save_walkers(self) -> Tree:
-        return {"points": self.walkers.reshape(*self.shape, -1).copy(), "columns": self._columns()}
+        points = self.walkers.reshape(*self.shape, -1).copy()
+        return {"points": points, "columns": self._columns(), "log_missed": self.log_missed}
 
     def save(self) -> Tree:
         posterior, best = self.posterior, self.posterior.best.copy()
@@ -202,6 +230,7 @@ class DensityPopulation(Population):
         dim, posterior = self.density.dim, self.posterior
         self.menu.scores = stored.finite(tree, "menu", self.menu.scores.shape, 0)
         self.walkers = stored.finite(walkers, "points", (*self.shape, dim + 2)).reshape(-1, dim + 2)
+        self.log_missed = float(stored.array(walkers, "log_missed", ()))
         posterior.kernel.evaluations = stored.whole(tree, "evaluations")
         posterior.kernel.nan_count = stored.whole(tree, "nan_count")
         posterior.best[:] = stored.array(tree, "best", (1 + dim,))

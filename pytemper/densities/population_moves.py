@@ -89,6 +89,14 @@ class Guides:
     def _median(self) -> Floats:
         return np.asarray(np.median(self.points, 0))
 
+    def around(
+        self, centre: Floats, scale: float, count: int, rng: np.random.Generator
+    ) -> tuple[Floats, Floats]:
+        """Draws of a normal density with the guides' shape times `scale`, and its logs there."""
+        root, noise = scale * self._fit[1], rng.standard_normal((count, len(centre)))
+        log_volume = np.log(np.diag(root) * math.sqrt(2 * math.pi)).sum()
+        return centre + noise @ root, -np.square(noise).sum(1) / 2 - log_volume
+
     def propose(
         self, kind: int, sizes: Ints, x: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Floats]:

@@ -18,6 +18,7 @@ from pytemper.reports import population
 from pytemper.results.population import PopulationResult
 
 PEAK_MARGIN = 5.0  # in log density
+MOST_MISSED = 0.05  # of Z may seem to lie higher than every walker
 
 
 class DensityPopulationResult(PopulationResult, DensityResult):
@@ -192,7 +193,9 @@ class DensityPopulationResult(PopulationResult, DensityResult):
         median, top = np.quantile(self._log_densities, [0.5, 0.99])
         margin = 2 * (top - median) + PEAK_MARGIN * max(self.temperatures[0], 1)
         above = -self.best_energy > top + margin
-        message = "the best point is far above the draws, on a peak that they may have missed"
+        missed = self._part("walkers")["log_missed"] + self.mean("absolute_free_energy")[0]
+        above |= missed > np.log(MOST_MISSED)
+        message = "there is a peak far above the draws, which they may have missed"
         yield equilibration.everywhere("peak", message, levels, above)
 
 

@@ -168,6 +168,7 @@ class PopulationRun(Run):
         plan, population = self.plan, self.population
         if plan.evaluations:
             left = (plan.evaluations - population.evaluations) // population.cost(self.cost)
+            left -= population.probe_sweeps
         elif plan.sweeps:
             left = plan.sweeps - self.sweep
         else:
@@ -272,7 +273,9 @@ class PopulationRun(Run):
                 family_sizes=resampling.family_sizes(self.families),
                 drifts=(self._watched(energies) - self.first_watched) / temperature,
             )
-        if not step.annealed:
+        if step.annealed:
+            self.population.probe(step.beta, self.plan.evaluations or np.inf)
+        else:
             self._cool(energies)
 
     def advance(self, stop: int) -> bool:
