@@ -1,4 +1,4 @@
-"""One harness checks every method against exact distributions."""
+"""One harness checks every ladder method against exact distributions."""
 
 import ctypes
 import math
@@ -13,7 +13,9 @@ import pytemper as pt
 from pytemper.densities import proposals
 
 WEIGHTS, CENTRES = np.array([0.6, 0.1, 0.3]), np.array([-6.0, 0.0, 5.0])
+PT = pt.ParallelTempering()
 SAMPLERS = {
+    "tuned ladder": PT,
     "metropolis": pt.Metropolis(),
     "annealing": pt.Annealing(1, 20, rate=0.9),
     "simulated": pt.SimulatedTempering(t_max=20),
@@ -106,7 +108,7 @@ def test_the_harness_catches_jumps_without_their_hastings_factor(monkeypatch):
         return honest(*before, 0.95 * whiteners, periods, extent)
 
     monkeypatch.setattr(proposals, "Proposals", careless)
-    result = pt.run(awkward_density(), pt.ParallelTempering(), evaluations=1_500_000, seed=1)
+    result = pt.run(awkward_density(), PT, evaluations=1_500_000, seed=1)
     with pytest.raises(AssertionError):
         assert_distributed(result.draws, awkward_marginals())
 
@@ -114,7 +116,7 @@ def test_the_harness_catches_jumps_without_their_hastings_factor(monkeypatch):
 @pytest.mark.parametrize("name", ["mixture", "periodic", "funnel"])
 def test_the_built_in_targets_and_their_marginals(name):
     density = pt.Density(name)
-    result = pt.run(density, evaluations=2_000_000, seed=1)
+    result = pt.run(density, PT, evaluations=2_000_000, seed=1)
     grid = np.linspace(*density.bounds[0], 40001)
     cdf = integrate.cumulative_trapezoid(density.marginal(grid), grid, initial=0)
     assert cdf[-1] == pytest.approx(1)
@@ -142,11 +144,11 @@ def weight_error(draws):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_default_on_the_mixture_within_its_budget(seed):
+def test_the_mixture_within_its_budget(seed):
     log_prob, calls = mixture(), []
     counted = lambda x: calls.append(len(x)) or log_prob(x)  # noqa: E731
     density = pt.Density(counted, [(-20, 20)] * 10, np.zeros(10), vectorized=True)
-    result = pt.run(density, evaluations=1_000_000, seed=seed)
+    result = pt.run(density, PT, evaluations=1_000_000, seed=seed)
     assert 990_000 < sum(calls) == result.evaluations <= 1_000_000
     assert weight_error(result.draws) < 0.005
     assert abs(result.log_z) < SIGMAS * result.log_z_error < 0.05
@@ -163,7 +165,7 @@ def test_unequal_widths_correlations_and_scales_a_million_apart(widths, skewed):
     )
     bounds, log_prob = np.outer(np.abs(np.linalg.inv(skew)).sum(1), [-20, 20]), mixture(widths)
     density = pt.Density(lambda x: log_prob(x @ skew.T), bounds, np.zeros(10), vectorized=True)
-    result = pt.run(density, evaluations=2_000_000, seed=1)
+    result = pt.run(density, PT, evaluations=2_000_000, seed=1)
     assert weight_error(result.draws @ skew.T) < 0.02
     assert abs(result.log_z) < 0.01
 
@@ -175,7 +177,7 @@ def test_modes_in_general_position():
     def log_prob(x):
         return special.logsumexp(-2 * np.square(x[:, None] - centres).sum(2), 1, weights)
 
-    result = pt.run(pt.Density(log_prob, [(-12, 12)] * 6, vectorized=True), seed=1)
+    result = pt.run(pt.Density(log_prob, [(-12, 12)] * 6, vectorized=True), PT, seed=1)
     nearest = np.square(result.draws.reshape(-1, 1, 6) - centres).sum(2).argmin(1)
     np.testing.assert_allclose(np.bincount(nearest) / nearest.size, weights, atol=0.01)
 
@@ -185,7 +187,7 @@ def test_the_error_of_log_z_is_honest_on_a_curved_density():
         return -0.5 * (x[:, 0] ** 2 / 9 + (x[:, 1] - 0.2 * x[:, 0] ** 2) ** 2)
 
     density = pt.Density(banana, [(-20, 20), (-10, 90)], vectorized=True)
-    runs = [pt.run(density, evaluations=150_000, seed=seed) for seed in range(25)]
+    runs = [pt.run(density, PT, evaluations=150_000, seed=seed) for seed in range(25)]
     scores = np.array([(r.log_z - math.log(6 * math.pi)) / r.log_z_error for r in runs])
     assert 0.5 < np.sqrt(np.mean(scores**2)) < 1.5
 
@@ -194,13 +196,13 @@ def test_the_tails_of_a_curved_density_without_bounds_are_filled():
     def banana(x):
         return -((x[:, 0] - 1) ** 2) / 20 - 5 * (x[:, 1] - x[:, 0] ** 2) ** 2
 
-    result = pt.run(pt.Density(banana, start=[0, 0], vectorized=True), seed=1)
+    result = pt.run(pt.Density(banana, start=[0, 0], vectorized=True), PT, seed=1)
     assert abs(result.mean("energy")[0] - 1) < 3 * result.error("energy")[0] < 0.05
 
 
 def test_a_density_that_is_undefined_on_its_bounds():
     arcsine = pt.Density(lambda x: -0.5 * np.log(x * (1 - x)), [(0, 1)], vectorized=True)
-    result = pt.run(arcsine, seed=1)
+    result = pt.run(arcsine, PT, seed=1)
     assert abs(result.log_z - math.log(math.pi)) < SIGMAS * result.log_z_error < 0.05
     fit = pt.Density(
         lambda x: -9 * math.log(x[1]) - (9 + x[0] ** 2) / (2 * x[1] ** 2), [(-5, 5), (0, 9)]
@@ -227,7 +229,7 @@ def test_a_prior_is_not_tempered_and_gives_the_evidence():
 
     result = pt.run(
         pt.Density(likelihood, start=[2, 0], vectorized=True, log_prior=prior),
-        pt.ParallelTempering(),
+        PT,
         evaluations=4e5,
         seed=1,
     )
@@ -249,7 +251,7 @@ def test_open_ends_heavy_tails_and_minus_infinity(shape):
     density = pt.Density(
         lambda x: shape.logpdf(x).sum(1), start=[shape.median()] * 2, vectorized=True
     )
-    result = pt.run(density, evaluations=600_000, seed=1)
+    result = pt.run(density, PT, evaluations=600_000, seed=1)
     shares = np.linspace(0.05, 0.95, 19)
     assert_distributed(result.draws, [(shape.ppf(shares), shares)] * 2, precision=0.02)
     assert result.temperatures[0] == 1

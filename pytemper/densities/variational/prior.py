@@ -13,7 +13,7 @@ from pytemper.densities.variational.flows.reference import Reference
 from pytemper.densities.variational.records import Record
 from pytemper.densities.variational.target import Target
 
-MOST_ROUNDS = 12
+MOST_ROUNDS, LONGEST_ROUND = 12, 12  # the latter in steps
 LARGEST_ERROR = 1.0  # of the log integral of a prior that counts as proper
 
 

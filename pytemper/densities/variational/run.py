@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 # A function that takes this many seconds a point is evaluated through a journal, so that a job can
 # stop within a step. Results are the same either way.
-SLOW = 1e-4
+SLOW = 3e-4
 LARGEST_TEAM = 16
 
 

@@ -161,11 +161,12 @@ class Sampler:
         if progress.stage != Stage.JUDGED or verdict is None:
             return
         doubts = verdict.sampling_doubts(sampler.goal)
-        if doubts and progress.rounds < prior.MOST_ROUNDS and not sampler.is_spent:
-            return
         log_z, error = verdict.evidence.log_z, verdict.log_z_error(sampler.goal)
         if doubts:  # It may still be gaining mass, about as fast as it lately has.
             error = math.hypot(error, np.ptp([log_z, *(e.log_z for e in progress.earlier[-2:])]))
+            is_close = len(progress.earlier) > 1 and error < 2.5 * sampler.goal.tolerance
+            if not (is_close or progress.rounds >= prior.MOST_ROUNDS or sampler.is_spent):
+                return
         if error < prior.LARGEST_ERROR and not verdict.is_improper:
             self.progress.prior = prior.LearnedPrior(sampler._round.kernel.reference, log_z, error)
         self.prior_sampler = None
@@ -281,7 +282,8 @@ class Sampler:
         kernel = tuning.next_kernel(rng, target, old.kernel, sample, menus, verdict, progress)
 
         growth = 2.0
-        if verdict.rise > 0.2:  # Refitting, not length, is what gains most.
+        is_long_prior = self.settings.is_for_prior and old.position >= prior.LONGEST_ROUND
+        if verdict.rise > 0.2 or is_long_prior:  # Refitting, not length, is what gains most.
             growth = 1
         elif not self.settings.evaluations and (shortfall := verdict.shortfall(self.goal)) > 1:
             growth = min(1.4 * shortfall, 2)

@@ -5,6 +5,7 @@ reference. Each step in inverse temperature keeps a fixed share of the effective
 and plateaus need no special care (Del Moral, Doucet and Jasra, 2012).
 """
 
+import copy
 import math
 from dataclasses import dataclass
 
@@ -23,6 +24,7 @@ from pytemper.densities.variational.records import Record
 from pytemper.densities.variational.search.origin import Origin
 
 KEPT_SHARE = 0.4  # of the effective sample, at each step
+COLDEST = 16.0  # the inverse temperature at which the search for a spike ends
 TRAIL_POINTS = 8  # kept from each temperature
 MOST_TRAIL = 512
 
@@ -36,6 +38,7 @@ class Annealing(Record):
     menu: Menu
     beta: float = 0.0
     log_z: float = 0.0
+    last_beta: float = 1.0
 
     @staticmethod
     def begin(
@@ -54,24 +57,32 @@ class Annealing(Record):
     def log_densities(self) -> Floats:
         return self.log_origin + self.log_ratio
 
+    def chilled(self, size: int) -> "Annealing":
+        """A small copy that goes on cooling past the target, into any spike that is hidden there."""
+        parts = self.points[:size], self.log_origin[:size], self.log_ratio[:size]
+        return Annealing(*parts, self.trail[:0], copy.deepcopy(self.menu), 1.0, 0.0, COLDEST)
+
     def cool(
         self, rng: np.random.Generator, origin: Origin, size: int, moves: int, allowance: int
     ) -> None:
         """Resample `size` points at the next temperature, and make up to `moves` moves of each.
 
-        It makes fewer, or cools faster, so as to reach the target in `allowance` evaluations.
+        It makes fewer, or cools faster, so as to reach `last_beta` in `allowance` evaluations.
         """
+        last = self.last_beta
         support = origin.target.support
         sweeps_left = max(allowance, 0) // origin.target.cost(size)
-        rise = _next_rise(self.log_ratio, 1 - self.beta)
+        rise = _next_rise(self.log_ratio, last - self.beta)
         if self.beta > 0:
-            steps_left = 1 + math.log(self.beta) / -math.log1p(max(rise / self.beta, 1e-9))
+            steps_left = 1 + math.log(self.beta / last) / -math.log1p(max(rise / self.beta, 1e-9))
             moves = int(np.clip(sweeps_left / min(steps_left, 200), min(moves, 3), moves))
             # With too few sweeps for so many steps, take longer ones.
-            rise = max(rise, self.beta ** (1 - moves / max(sweeps_left, moves)) - self.beta)
+            rise = max(
+                rise, self.beta * ((last / self.beta) ** (moves / max(sweeps_left, moves)) - 1)
+            )
         if sweeps_left <= moves:
-            rise, moves = 1 - self.beta, sweeps_left
-        self.beta = 1.0 if rise >= 1 - self.beta else self.beta + rise
+            rise, moves = last - self.beta, sweeps_left
+        self.beta = last if rise >= last - self.beta else self.beta + rise
         self.log_z += float(log_mean_exp(rise * self.log_ratio))
 
         pairs = self.points[rng.integers(len(self.points), size=(2, 2 * size))]

@@ -1,6 +1,7 @@
 """The local maxima that climbs have found, each with its normal (Laplace) approximation."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,11 +23,14 @@ class Peak(Record):
     height: float
     log_mass: float
 
+    def __deepcopy__(self, memo: Any) -> "Peak":
+        return self  # it never changes
+
     @staticmethod
     def weighed(rng: np.random.Generator, target: Target, shape: Affine, height: float) -> "Peak":
         """The mass is by importance sampling, since curvature misleads on a ridge or a flat top.
 
-        A normal whose draws fall far too low is narrowed, and tried again.
+        A normal whose draws fall far too much or too little is rescaled, and tried again.
         """
         dim, (low, high), tries = target.dim, target.support.walls, []
         # Draws are reflected at the bounds, which doubles their density at a peak on one.
@@ -40,9 +44,9 @@ class Peak(Record):
             log_q = log_height + shape.log_det - squared_norms(z) / 2
             tries.append(Peak(shape, height, float(log_mean_exp(heights - log_q))))
             fall = height - np.sort(heights)[-WEIGHING_DRAWS // 4]
-            if fall < dim + 3:
+            if dim / 10 - 0.3 < fall < dim + 3:
                 break
-            shape = shape.scaled(max((dim / 2 / fall) ** 0.25, 0.3))
+            shape = shape.scaled(float(np.clip(dim / 2 / max(fall, 1e-9), 0.1, 10)) ** 0.5)
         return max(tries, key=lambda peak: peak.log_mass)
 
     def squared_distances(self, support: Support, x: Floats) -> Floats:

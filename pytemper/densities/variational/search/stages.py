@@ -76,6 +76,7 @@ class Search(Record):
     spent: int = 0
     tried: int = 0  # draws from the origin
     annealing: Annealing | None = None
+    chilled: Annealing | None = None
     leads: Leads | None = None
     climbs: Climbs | None = None
     allowance: int = 0  # for climbs from the present leads
@@ -152,8 +153,13 @@ class Search(Record):
             allowance = min(self.effort.annealing + self.tried - self.spent, self._left)
             annealing.cool(rng, origin, self.effort.particles, self.effort.moves, allowance)
             return
-        count = max(self.effort.particles // 8, 1)
-        starts = [annealing.points[[annealing.log_densities.argmax()]]]
+        count = max(self.effort.particles // 8, 2)
+        self.chilled = chilled = self.chilled or annealing.chilled(4 * count)
+        if chilled.beta < chilled.last_beta:
+            allowance = min(self.effort.annealing * 5 // 4 + self.tried - self.spent, self._left)
+            chilled.cool(rng, origin, count, 2 * self.effort.moves, allowance)
+            return
+        starts = [each.points[[each.log_densities.argmax()]] for each in (chilled, annealing)]
         starts += [] if target.start is None else [target.start[None]]
         starts += [annealing.points[:count], rng.permutation(annealing.trail)[:count]]
         x = np.vstack(starts)
