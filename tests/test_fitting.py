@@ -143,7 +143,7 @@ def test_an_integer_that_is_certain_has_one_mode_and_no_doubts(method):
     density = pt.Density(
         lambda x: -50 * (x[:, 0] - 37) ** 2, [(0, 100)], None, True, integers=["x0"]
     )
-    result = pt.run(density, METHODS[method], evaluations=40_000, seed=1, ess=400)
+    result = pt.run(density, METHODS[method], evaluations=100_000, seed=1, ess=400)
     assert (result.modes.tolist(), result.equilibrated, np.ptp(result.draws)) == ([[37]], True, 0)
     assert abs(result.log_evidence + np.log(101)) < SIGMAS * result.log_evidence_error
 

@@ -121,9 +121,9 @@ class DensityResult(ChainsResult):
         places = [(points == top).all(1).argmax() for top in tops]
         # Many points stand for one value of an integer, so several peaks may be one mode.
         modes, same = np.unique(np.vstack(self.chain_modes)[places], axis=0, return_inverse=True)
-        weights = np.bincount(same.ravel(), weights, len(modes))
-        order = np.argsort(-weights, kind="stable")
-        return modes[order], weights[order]
+        merged = np.asarray(np.bincount(same.ravel(), weights, len(modes)), float)
+        order = np.argsort(-merged, kind="stable")
+        return modes[order], merged[order]
 
     @property
     def modes(self) -> Floats:
