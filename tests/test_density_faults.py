@@ -59,7 +59,7 @@ def test_a_failure_names_the_point_and_leaves_a_resumable_file(
     with pytest.raises(ValueError, match=message):
         run(failing, output=tmp_path / "run.h5", checkpoint_every=0)
     stored = pt.load(tmp_path / "run.h5")
-    assert (stored.summary()["finished"], stored.sweeps > 0) == (False, after > 0)
+    assert (stored.summary()["finished"], stored.evaluations > 100) == (False, after > 0)
     assert fingerprint(run(normal, output=tmp_path / "run.h5")) == fingerprint(run(normal))
 
 
@@ -84,7 +84,9 @@ def test_a_function_is_recognised_by_its_values(tmp_path):
     assert pt.run(pt.Density(normal, BOX), sweeps=600, output=output).sweeps == 600
 
 
-@pytest.mark.parametrize("method", [None, pt.CoolWalking(), pt.AcceleratedTempering()], ids=repr)
+@pytest.mark.parametrize(
+    "method", [pt.ParallelTempering(), pt.CoolWalking(), pt.AcceleratedTempering()], ids=repr
+)
 def test_more_evaluations_extend_a_run(method, tmp_path):
     density, output = pt.Density("funnel"), tmp_path / "run.h5"
     first = pt.run(density, method, evaluations=50_000, output=output)
@@ -99,7 +101,7 @@ BAD = {
     "give bounds or a start": lambda: pt.Density(normal),
     "finite bounds for every parameter, or a start": lambda: pt.Density(normal, [(0, None)]),
     "bounds has 2, start has 3": lambda: pt.Density(normal, BOX, [0, 0, 0]),
-    "must have low < high": lambda: pt.Density(normal, [(1, 1)]),
+    "must have low <= high": lambda: pt.Density(normal, [(2, 1)]),
     "the bounds of x0 must be a list": lambda: pt.Density(normal, (0, 1)),
     "start is outside the bounds of x1": lambda: pt.Density(normal, BOX, [0, 7]),
     "must span its period": lambda: pt.Density(normal, BOX, periods=[3, None]),
@@ -115,7 +117,9 @@ BAD = {
     "must be from 1 to 1,000": lambda: pt.Density(normal, BOX * 1000),
     "minus infinity at the start": lambda: pt.run(pt.Density(lambda x: -np.inf, BOX, [0, 0])),
     "random points: give a start": lambda: pt.run(pt.Density(lambda x: -np.inf, BOX)),
-    "does not fall off along x1": lambda: pt.run(pt.Density(lambda x: -(x[0] ** 2), start=[0, 0])),
+    "does not fall off along x1": lambda: pt.run(
+        pt.Density(lambda x: -(x[0] ** 2), start=[0, 0]), pt.ParallelTempering()
+    ),
     "evaluations must be at least": lambda: pt.run(pt.Density(normal, BOX), evaluations=9),
     "either sweeps or evaluations": lambda: pt.run(
         pt.Density(normal, BOX), sweeps=9, evaluations=9

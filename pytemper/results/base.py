@@ -53,6 +53,8 @@ class Result:
     draws: Any = None
     log_z: Any = None
     log_z_error: Any = None
+    log_evidence: Any = None
+    log_evidence_error: Any = None
 
     def __init_subclass__(cls) -> None:
         RESULTS.enrol(cls)
