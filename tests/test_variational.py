@@ -65,6 +65,16 @@ SHAPES = {
         [(-7, 7)] * 5,
         (np.log(2), lambda x: np.abs(x - 0.4).max(-1) < 0.25, 0.5),
     ),
+    "cusp on a slab": (
+        lambda x: np.logaddexp(*((-np.abs(x) / b - np.log(2 * b)).sum(1) for b in (1, 0.05))),
+        [(-20, 20)] * 8,
+        (np.log(2), lambda x: np.abs(x).sum(-1) < 1.5, 0.5),
+    ),
+    "flat tops": (
+        lambda x: np.logaddexp(*(-(((x - at) / 1.5) ** 4).sum(1) for at in (-3, 3))),
+        [(-12, 12)] * 5,
+        (np.log(2 * (3 * special.gamma(1.25)) ** 5), lambda x: x[..., 0] > 0, 0.5),
+    ),
     "scales 10^12 apart": (
         lambda x: normal(x, 3, np.array([1e-7, 1, 1e5])).sum(1),
         [(-1e7, 1e7)] * 3,
@@ -123,8 +133,20 @@ def test_a_mean_and_a_width_from_a_poor_start_with_open_bounds():
     np.testing.assert_allclose(best, [y.mean(), y.std()], atol=1e-4)
 
 
-def test_an_improper_density_is_not_certified():
-    result = run(lambda x: normal(x[:, 0]), start=[0, 0])
+IMPROPER = {
+    "unused": (lambda x: normal(x[:, 0]), None),
+    "only a sum is known": (lambda x: normal(x.sum(1)), None),
+    "a low plateau": (lambda x: np.logaddexp(normal(x).sum(1), -25), None),
+    "1 / x at a bound": (
+        lambda x: normal(x[:, 0]) + np.logaddexp(normal(x[:, 1], 5), -12 - np.log(x[:, 1])),
+        [(-9, 9), (0, 20)],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", IMPROPER)
+def test_an_improper_density_is_not_certified(name):
+    result = run(*IMPROPER[name], start=[1, 1])
     assert "improper" in {doubt.check for doubt in result.doubts}
 
 

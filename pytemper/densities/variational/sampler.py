@@ -147,11 +147,9 @@ class Sampler:
 
     def _begin(self) -> None:
         if self.target.has_prior and self.target.draw_prior is None:
-            sampler = self.sampler_of_prior()
-            if all(self.ranks.gather([prior.falls_off(each) for each in sampler.targets])):
-                self.prior_sampler, self.progress.stage = sampler, Stage.PRIOR
-                return
-        self._begin_search()
+            self.prior_sampler, self.progress.stage = self.sampler_of_prior(), Stage.PRIOR
+        else:
+            self._begin_search()
 
     def _learn_prior(self) -> None:
         sampler = self.prior_sampler
@@ -162,7 +160,9 @@ class Sampler:
             return
         doubts = verdict.sampling_doubts(sampler.goal)
         log_z, error = verdict.evidence.log_z, verdict.log_z_error(sampler.goal)
-        if doubts:  # It may still be gaining mass, about as fast as it lately has.
+        if (
+            doubts and not verdict.is_improper
+        ):  # It may still be gaining mass, about as fast as it lately has.
             error = math.hypot(error, np.ptp([log_z, *(e.log_z for e in progress.earlier[-2:])]))
             is_close = len(progress.earlier) > 1 and error < 2.5 * sampler.goal.tolerance
             if not (is_close or progress.rounds >= prior.MOST_ROUNDS or sampler.is_spent):

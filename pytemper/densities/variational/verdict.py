@@ -82,7 +82,8 @@ class Verdict(Record):
             annealed_excess=_lower_limit(findings.annealed_log_z)
             - evidence.log_z
             - 3 * evidence.error,
-            is_improper=_runs_away(support, draws[-1, :, :-2], [*earlier, evidence]),
+            is_improper=findings.diverges
+            or _runs_away(support, draws[-1, :, :-2], [*earlier, evidence]),
         )
 
     def unseen_share(self, goal: Goal) -> float:
@@ -150,7 +151,7 @@ class Verdict(Record):
         apart = abs(evidence.from_reference - evidence.from_walkers)
         failures = [
             ("drift", "the two halves of the draws differ", self.drift > LARGEST_DRIFT),
-            ("rounds", "log Z has not held steady for two rounds", not self._is_steady),
+            ("rounds", "the mass found has not held steady for two rounds", not self._is_steady),
             ("bridge", f"two estimates of log Z differ by {apart:.3g}", not evidence.is_consistent),
             (
                 "stranded",
@@ -170,7 +171,11 @@ class Verdict(Record):
                 "annealing found more mass than the draws hold",
                 self.annealed_excess > 0,
             ),
-            ("improper", "the draws run off to infinity: give bounds or a prior", self.is_improper),
+            (
+                "improper",
+                "the density seems to have no finite integral: give bounds or a proper prior",
+                self.is_improper,
+            ),
         ]
         found = [everywhere(check, message, 1) for check, message, failed in failures if failed]
         return self.sampling_doubts(goal, names) + found
@@ -180,7 +185,7 @@ def _runs_away(support: Support, x: Floats, rounds: list[Evidence]) -> bool:
     """Whether walkers are far out towards an open end, and log Z has grown in every round."""
     reach = np.abs(x[:, support.high - support.low == np.inf]).max(initial=0)
     rises = np.diff([each.log_z for each in rounds])
-    return bool(reach > HUGE**0.5 or (reach > 1e15 and len(rises) > 4 and rises.min() > 1))
+    return bool(reach > HUGE**0.5 or (reach > 1e12 and len(rises) > 4 and rises.min() > 1))
 
 
 def _drift(draws: Floats) -> float:

@@ -58,7 +58,7 @@ class Annealing(Record):
         return self.log_origin + self.log_ratio
 
     def chilled(self, size: int) -> "Annealing":
-        """A small copy that goes on cooling past the target, into any spike that is hidden there."""
+        """A small copy that cools on past the target, into any spike that is hidden there."""
         parts = self.points[:size], self.log_origin[:size], self.log_ratio[:size]
         return Annealing(*parts, self.trail[:0], copy.deepcopy(self.menu), 1.0, 0.0, COLDEST)
 

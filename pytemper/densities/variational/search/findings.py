@@ -37,6 +37,7 @@ class Findings(Record):
     peaks: list[Peak] = field(default_factory=list)  # heaviest first
     searches: int = 0
     surveyed: int = 0
+    diverges: bool = False
 
     @staticmethod
     def none(dim: int) -> "Findings":
@@ -50,6 +51,7 @@ class Findings(Record):
                 numbered = np.insert(np.vstack(rows), support.dim + 1, self.searches, 1)
                 self.points = np.vstack([self.points, numbered])
             self.searches += 1
+            self.diverges |= search.diverges
             self.surveyed += max(search.surveyed, 0)
         annealings = [search.annealing for search in searches]
         self.annealed_log_z = np.array([each.log_z if each else -np.inf for each in annealings])

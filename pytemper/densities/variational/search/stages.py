@@ -2,7 +2,7 @@
 
 It anneals from the origin, and then climbs from three kinds of point in turn: annealed ones,
 random draws from the origin, and probes that are higher than the known peaks explain. A point
-from which the density rises all the way to a known peak needs no climb.
+needs no climb if a known peak explains it, and the density rises all the way there.
 """
 
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from pytemper.core.arrays import Array, Floats, Ints
 from pytemper.densities.variational.flows.layers import Affine
 from pytemper.densities.variational.numerics import spread
 from pytemper.densities.variational.records import Record
+from pytemper.densities.variational.search import tails
 from pytemper.densities.variational.search.annealing import Annealing
 from pytemper.densities.variational.search.climbs import Climbs, step_cost
 from pytemper.densities.variational.search.origin import Origin
@@ -72,6 +73,8 @@ class Search(Record):
     effort: Effort
     draws: Floats  # from the origin, those with any density
     values: Floats  # [(log origin, log ratio), draw]
+    # In order: "draw", "anneal", climbs from "annealed" and from "random" points, "probe", climbs
+    # from "probed" points, "tails" and "done".
     stage: str = "draw"
     spent: int = 0
     tried: int = 0  # draws from the origin
@@ -83,6 +86,7 @@ class Search(Record):
     wave: int = 1  # climbs to start together
     probed: int = 0
     surveyed: int = 0  # draws from the origin whose peaks are known
+    diverges: bool = False
     peaks: list[Peak] = field(default_factory=list)
 
     @staticmethod
@@ -104,6 +108,8 @@ class Search(Record):
             self._draw(rng, origin)
         elif self.stage == "anneal":
             self._anneal(rng, origin)
+        elif self.stage == "tails":
+            self._look_at_tails(target)
         elif self.stage == "probe":
             self._probe(rng, origin)
         elif self.climbs is not None:
@@ -125,12 +131,9 @@ class Search(Record):
         self.values = np.hstack([self.values, values[:, alive]])
         ratios = self.values[1]
         above = ratios > (ratios.min() if len(ratios) == self.tried else -np.inf)
-        has_foothold = len(ratios) or target.start is not None
-        limit = (
-            self.effort.annealing // 3
-            if has_foothold
-            else min(4 * self.effort.annealing, self.effort.most)
-        )
+        limit = self.effort.annealing // 3
+        if not len(ratios) and target.start is None:  # there is nothing else to go on
+            limit = min(4 * self.effort.annealing, self.effort.most)
         if above.sum() < size / 4 and 2 * target.cost(self.tried) < limit:
             return
         if 0 < above.sum() < len(ratios) / 4 and ratios[above].min() - ratios.min() > FLOOR_DROP:
@@ -178,9 +181,16 @@ class Search(Record):
             self._follow("random", Leads.of(self.draws, self.values.sum(0)))
         elif self.stage == "random":
             self.surveyed += int(self.leads.places.min(initial=len(self.draws)))
-            self._follow("probe" if self.peaks else "done", self.leads.take(slice(0)))
+            self._follow("probe" if self.peaks else "tails", self.leads.take(slice(0)))
         else:
-            self.stage = "done"
+            self.stage = "tails"
+
+    def _look_at_tails(self, target: Target) -> None:
+        assert self.annealing is not None
+        if tails.most_evaluations(target) <= self._left:
+            peak = max(self.peaks, key=lambda peak: peak.height, default=None)
+            self.diverges = tails.diverges(target, self.annealing.points, peak)
+        self.stage = "done"
 
     def _probe(self, rng: np.random.Generator, origin: Origin) -> None:
         """Keep the highest of the probes that the known peaks do not explain."""
@@ -198,10 +208,8 @@ class Search(Record):
         kept = self.effort.particles // 2
         rows = np.flatnonzero(heights > self.leads.heights[kept - 1 :].max(initial=-np.inf))
         rows = rows[explain(target.support, self.peaks, x[rows], heights[rows])[1]]
-        x, heights = (
-            np.vstack([self.leads.points, x[rows]]),
-            np.append(self.leads.heights, heights[rows]),
-        )
+        x = np.vstack([self.leads.points, x[rows]])
+        heights = np.append(self.leads.heights, heights[rows])
         best = np.argsort(-heights, kind="stable")[:kept]
         self.leads = Leads.of(x[best], heights[best])
         self.probed += count

@@ -1,0 +1,66 @@
+"""A look far along the tails and close to the bounds, for signs that a density has no integral.
+
+Walkers cannot show this if the density levels off far below its peak.
+"""
+
+import contextlib
+
+import numpy as np
+
+from pytemper.core.arrays import Floats
+from pytemper.densities.variational.search.peaks import Peak
+from pytemper.densities.variational.target import Target
+
+STRIDE, STRIDES = 30.0, 6  # each look is so many times further out, or nearer to the bound
+DEEPEST = 60.0  # nats below the start of a ray, at which it is given up
+LEAST_FALL = 0.03  # of the log mass from one stride to the next, in a proper density
+
+
+def most_evaluations(target: Target) -> int:
+    return (STRIDES + 1) * target.cost(4 * target.dim + 2)
+
+
+def diverges(target: Target, points: Floats, peak: Peak | None) -> bool:
+    """Whether the mass for each tenfold distance fails to fall along some ray.
+
+    `points` are typical ones. Rays run out through the furthest of them, along open axes and the
+    peak's longest axis, and from the nearest of them to each bound.
+    """
+    support, middle = target.support, np.median(points, 0)
+    origins, steps, powers = [], [], []
+    for axis in np.flatnonzero(~support.periodic):
+        unit = np.eye(support.dim)[axis]
+        for bound, extreme in ((support.low, np.argmin), (support.high, np.argmax)):
+            point = points[extreme(points[:, axis])]
+            if np.isinf(bound[axis]):
+                origins += [middle, middle]
+                steps += [point - middle, (point - middle) * unit]
+                powers += [1, 1]
+            elif abs(point[axis] - bound[axis]) < np.ptp(points[:, axis]):
+                origins.append(np.where(unit, bound, point))
+                steps.append(unit * (point[axis] - bound[axis]))
+                powers.append(-1)
+    if peak is not None and 1 in powers:
+        longest = peak.shape.root[np.linalg.norm(peak.shape.root, axis=1).argmax()]
+        origins += [peak.shape.mean] * 2
+        steps += [longest, -longest]
+        powers += [1, 1]
+    rays = [ray for ray in zip(origins, steps, powers, strict=True) if ray[1].any()]
+    with contextlib.suppress(ValueError):  # so far out, the user's function may well overflow
+        return bool(rays) and _any_holds_up(target, *map(np.array, zip(*rays, strict=True)))
+    return False
+
+
+def _any_holds_up(target: Target, origins: Floats, steps: Floats, powers: Floats) -> bool:
+    first = masses = target.log_density(origins + steps)
+    alive = np.flatnonzero(first > -np.inf)
+    falls = np.zeros(len(first))
+    for stride in range(1, STRIDES + 1):
+        factors = STRIDE ** (stride * powers[alive])
+        found = masses.copy()
+        found[alive] = target.log_density(origins[alive] + factors[:, None] * steps[alive])
+        found[alive] += np.log(factors)
+        falls, masses = masses - found, found
+        is_falling = (falls[alive] > 1) & (stride > 2)
+        alive = alive[(masses[alive] > first[alive] - DEEPEST) & ~is_falling]
+    return bool((falls[alive] < LEAST_FALL).any())
