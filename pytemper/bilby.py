@@ -13,7 +13,8 @@ from bilby.core.utils import logger, random
 
 from pytemper.api import run
 from pytemper.core.arrays import Floats
-from pytemper.densities.options import RESERVED, Density
+from pytemper.densities.options import Density
+from pytemper.densities.parameters import RESERVED
 
 FEWEST_SAMPLES = 1000  # that thinning leaves
 

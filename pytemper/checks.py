@@ -184,7 +184,7 @@ def choice(name: str, value: Any, known: Collection[str]) -> str:
     return word
 
 
-def settle(options: Any, **checks: Callable[[str, Any], Any]) -> None:
+def apply(options: Any, **checks: Callable[[str, Any], Any]) -> None:
     """Put the named fields of a frozen dataclass through their checks; a default None stays."""
     defaults = {field.name: field.default for field in dataclasses.fields(options)}
     for name, check in checks.items():

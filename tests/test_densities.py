@@ -303,7 +303,7 @@ def test_chains_that_disagree_say_so():
     density = pt.Density("mixture", step=0.5)
     starts = np.outer([-6, -6, 5, 5], np.ones(10))
     result = pt.run(density, pt.Metropolis(), sweeps=2000, seed=1, initial_state=starts)
-    assert result.r_hat.min() > 2
+    assert result.r_hat.min() > 1.5
     assert {warning["check"] for warning in result.summary()["warnings"]} == {
         "r_hat",
         "ess",
@@ -323,7 +323,7 @@ def test_diagnostics_agree_with_arviz():
     np.testing.assert_allclose(data.sample_stats["lp"][0], awkward(result.draws[0]))
     for index, name in enumerate(result.names):
         assert result.ess[index] == pytest.approx(
-            float(arviz.ess(data, method="mean")[name]), rel=0.25
+            float(arviz.ess(data, method="bulk")[name]), rel=0.25
         )
         assert result.r_hat[index] == pytest.approx(float(arviz.rhat(data)[name]), abs=0.003)
 

@@ -16,7 +16,6 @@ import pytemper as pt
 from pytemper.cli import main
 from pytemper.core.walkers import Request
 from pytemper.densities.posterior import Posterior
-from pytemper.densities.posterior import Posterior
 from pytemper.densities.probe import probe_points, probe_values
 
 BOX = [(-5, 5)] * 2

@@ -7,11 +7,12 @@ import pytemper as pt
 
 
 @pytest.mark.parametrize(
-    "seed", [0, *(pytest.param(s, marks=pytest.mark.validation) for s in range(1, 10))]
+    ("side", "seed"),
+    [(128, 0), *(pytest.param(256, s, marks=pytest.mark.validation) for s in range(10))],
 )
-def test_simulated_tempering_solves_the_open_problem_of_1992(seed):
-    lattice = pt.Lattice((256, 256), seed=seed)
-    result = pt.run(lattice, pt.SimulatedTempering(1.0, 2.5), sweeps=3_000_000, seed=seed)
+def test_simulated_tempering_solves_the_open_problem_of_1992(side, seed):
+    lattice, sweeps = pt.Lattice((side, side), seed=seed), 3_000_000 * side**2 // 256**2
+    result = pt.run(lattice, pt.SimulatedTempering(1.0, 2.5), sweeps=sweeps, seed=seed)
     evenness = result.occupancy * len(result.occupancy)
     assert result.round_trips >= 15
     assert 0.5 < evenness.min() <= evenness.max() < 2
@@ -96,7 +97,7 @@ def test_the_default_method(shape, couplings, replicas, clusters):
     assert (method["replicas"], method["cluster_moves"]) == (replicas, clusters)
 
 
-@pytest.mark.parametrize("samples", [1, 8])
+@pytest.mark.parametrize("samples", [1, pytest.param(8, marks=pytest.mark.validation)])
 def test_cluster_moves_hasten_round_trips_in_2d(samples):
     lattice, ladder = pt.Lattice((20, 20), "gaussian", samples=samples), np.geomspace(0.25, 1.5, 16)
     without, with_ = (

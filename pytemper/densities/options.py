@@ -1,8 +1,6 @@
 """The options of a density."""
 
-import itertools
 import math
-from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from functools import cached_property, partial
 from typing import Any, ClassVar, Self
@@ -28,16 +26,14 @@ from pytemper.densities.batches import MOST_PADDING, Batches
 from pytemper.densities.coordinates import Coordinates
 from pytemper.densities.functions import Function, PythonFunction
 from pytemper.densities.landscape import DensityLandscape
+from pytemper.densities.parameters import check_names, filled_in
 from pytemper.densities.population import DensityPopulation
 from pytemper.densities.targets import BUILT_IN
 from pytemper.densities.variational.method import VariationalTempering
 from pytemper.parallel.world import World
 
-MOST_PARAMETERS = 1000
 # Walkers side by side share the cost of a call to NumPy, or hide the latency of a compiled step.
 VECTORIZED_BATCH, COMPILED_BATCH = 128, 24
-# Observables that a parameter's name must not hide.
-RESERVED = {"energy", "specific_heat", "free_energy", "log_z", "chain", "draw"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,29 +95,30 @@ class Density(Model):
     reject_nan: bool = False
 
     def __post_init__(self) -> None:
-        checks.settle(
+        checks.apply(
             self,
             log_prob=_check_function,
             log_prior=partial(_check_function, named=False),
             vectorized=checks.flag,
             start=lambda name, x: tuple(_vector(name, x).tolist()),
-            names=_check_names,
+            names=check_names,
             batch=partial(checks.whole, high=2**14),
             jumps=checks.flag,
             step=checks.positive,
             step_power=partial(checks.real, low=0, high=2),
             prior_transform=partial(_check_function, named=False),
-            integers=lambda name, value: _check_names(name, value) or None,
+            integers=lambda name, value: check_names(name, value) or None,
             args=arguments.check_args,
             kwargs=arguments.check_kwargs,
             gradient=partial(_check_function, named=False),
-            derived=lambda name, value: _check_names(name, value, "derived value") or None,
+            derived=lambda name, value: check_names(name, value, "derived value") or None,
             reject_nan=checks.flag,
         )
         if self.step_power and not self.step:
             raise ValueError("step_power applies only with a step")
         self._check_combination()
-        self._fill_in_parameters()
+        for name, value in filled_in(self).items():
+            object.__setattr__(self, name, value)
         for name in set(self.derived or ()) & set(self.names):
             raise ValueError(f"{name!r} names both a parameter and a derived value")
         if not self.dim:
@@ -145,84 +142,6 @@ class Density(Model):
         for name in ("prior_transform", "gradient"):
             if functions.is_compiled(getattr(self, name)):
                 raise ValueError(f"{name} must be a Python function")
-
-    def _fill_in_parameters(self) -> None:
-        """Give every parameter a name, bounds and a period or None."""
-        built_in = BUILT_IN[self.log_prob] if isinstance(self.log_prob, str) else None
-        lists = {
-            name: checks.items(name, value)
-            for name in ("bounds", "start", "names", "periods")
-            if not isinstance(value := getattr(self, name), Mapping | None)
-        }
-        counts, names = {name: len(items) for name, items in lists.items()}, self.names
-        if self.prior is not None:
-            entries, names = priors.listed(self.prior, names)
-            names = names and _check_names("prior", names)
-            object.__setattr__(self, "prior", entries)
-            counts["prior"] = priors.size_of(entries)
-        dim = max(counts.values(), default=built_in.dim if built_in else 0)
-        if names is None and (option := self._option_with_names(dim, bool(counts))):
-            names = _check_names(option, list(getattr(self, option)))
-            dim = counts[option] = len(names)
-        if not counts and not built_in:
-            wanted = "names" if self.prior_transform else "bounds or a start"
-            raise ValueError(f"give {wanted}, which tell the number of parameters")
-        if len(set(counts.values())) > 1:
-            told = ", ".join(f"{name} has {count}" for name, count in counts.items())
-            raise ValueError(f"the number of parameters is unclear: {told}")
-        checks.whole("the number of parameters", dim, 1, MOST_PARAMETERS)
-        object.__setattr__(self, "names", names := names or _default_names(dim))
-        for option in ("bounds", "periods", "integers"):
-            by_name = getattr(self, option) if option not in lists else None
-            for key in set(by_name or ()) - set(names):
-                raise ValueError(f"{option} names no parameter {key!r}: {checks.hint(key, names)}")
-        for option in {"bounds", "periods"} - lists.keys():
-            lists[option] = [(getattr(self, option) or {}).get(name) for name in names]
-        if built_in and self.bounds is None and not (self.prior or self.prior_transform):
-            lists["bounds"] = [built_in.bounds] * dim
-        if built_in and built_in.periodic and self.periods is None:
-            lists["periods"] = [2 * math.pi] * dim
-        bounds, periods, whole = zip(
-            *map(self._range_of, range(dim), lists["bounds"], lists["periods"]), strict=True
-        )
-        integers = tuple(itertools.compress(names, whole)) or None
-        for name, value in (("bounds", bounds), ("periods", periods), ("integers", integers)):
-            object.__setattr__(self, name, value)
-
-    def _range_of(self, index: int, bounds: Any, period: Any) -> tuple[Any, float | None, bool]:
-        """A parameter's bounds, with None for open ends; its period; and whether it is whole."""
-        name = self.names[index]
-        # A job file, which has no None, writes a period of 0.
-        period = checks.positive(f"the period of {name}", period) if period else None
-        (low, high), whole = _check_bounds(name, bounds), name in (self.integers or ())
-        if self.prior_transform:
-            if whole or (low, high) != (-math.inf, math.inf):
-                option = "integers" if whole else "bounds"
-                raise ValueError(f"prior_transform sets the values of {name}: leave out {option}")
-            return (None, None), period, False
-        if self._prior:
-            low, high = self._prior.bounds(index, name, (low, high), period)
-            whole = self._prior.is_whole(index, name, whole)
-        elif period and bounds is None:
-            low, high = 0.0, period
-        if whole:
-            low, high = float(np.ceil(low)), float(np.floor(high))
-            if period or low > high:
-                fault = "cannot have a period" if period else "has no whole value within its bounds"
-                raise ValueError(f"{name} is an integer, and {fault}")
-        if period and low < high and not math.isclose(high - low, period, rel_tol=1e-6):
-            what = "prior and bounds" if self._prior else "bounds"
-            raise ValueError(f"the {what} of {name} must span its period, {period:g}")
-        ends = tuple(end if math.isfinite(end) else None for end in (low, high))
-        return ends, high - low if period and low < high else None, whole
-
-    def _option_with_names(self, dim: int, counted: bool) -> str | None:
-        """The dictionary whose keys name the parameters; none if its keys are default names."""
-        option = "bounds" if isinstance(self.bounds, Mapping) else "periods"
-        keys = getattr(self, option)
-        if not isinstance(keys, Mapping) or keys.keys() <= set(_default_names(dim)):
-            return None
-        return None if option == "periods" and counted and len(keys) != dim else option
 
     def with_defaults(self) -> Self:
         return self if self.batch else replace(self, batch=self.traits.batch)
@@ -404,10 +323,6 @@ class Density(Model):
         return DensityLandscape(self, chain)
 
 
-def _default_names(dim: int) -> tuple[str, ...]:
-    return tuple(f"x{i}" for i in range(dim))
-
-
 def _check_function(name: str, value: Any, named: bool = True) -> Any:
     if isinstance(value, str) and named:
         return checks.choice(name, value, BUILT_IN)
@@ -421,27 +336,3 @@ def _vector(name: str, value: Any) -> Floats:
     if values.ndim != 1:
         raise ValueError(f"{name} must be one point, not of shape {values.shape}")
     return values
-
-
-def _check_names(name: str, value: Any, what: str = "parameter") -> tuple[str, ...]:
-    names = tuple(checks.items(name, value))
-    for each in names:
-        if not isinstance(each, str) or not each.isprintable() or not each or each in RESERVED:
-            raise ValueError(f"{each!r} cannot name a {what}")
-        if names.count(each) > 1:
-            raise ValueError(f"{name} has {each!r} twice")
-    return names
-
-
-def _check_bounds(name: str, bounds: Any) -> tuple[float, float]:
-    """An open end is None or, as a job file writes it, an infinity."""
-    ends = checks.items(f"the bounds of {name}", (None, None) if bounds is None else bounds)
-    if len(ends) != 2:
-        raise ValueError(f"the bounds of {name} must be (low, high), not {len(ends)} values")
-    low, high = (
-        infinity if end is None or end == infinity else checks.real(f"each bound of {name}", end)
-        for end, infinity in zip(ends, (-math.inf, math.inf), strict=True)
-    )
-    if low > high:
-        raise ValueError(f"the bounds of {name} must have low <= high, not ({low:g}, {high:g})")
-    return low, high

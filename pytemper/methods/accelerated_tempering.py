@@ -27,7 +27,7 @@ class AcceleratedTempering(SimulatedTempering):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.settle(self, lean=checks.positive)
+        checks.apply(self, lean=checks.positive)
 
     @property
     def title(self) -> str:

@@ -41,8 +41,8 @@ class Annealing(RangeMethod):
     rate: float | None = None
 
     def __post_init__(self) -> None:
-        checks.settle(self, t_min=checks.not_negative, t_max=checks.positive, schedule=_check)
-        checks.settle(self, rate=partial(checks.real, low=1e-6, high=0.99999))
+        checks.apply(self, t_min=checks.not_negative, t_max=checks.positive, schedule=_check)
+        checks.apply(self, rate=partial(checks.real, low=1e-6, high=0.99999))
         self.check_order(may_meet=True)
         if self.rate and not (isinstance(self.schedule, str) and self.schedule == "geometric"):
             raise ValueError("rate applies only to a geometric schedule")

@@ -44,7 +44,7 @@ class CoolWalking(LadderMethod):
     def __post_init__(self) -> None:
         super().__post_init__()
         chance = partial(checks.real, low=0, high=1)
-        checks.settle(
+        checks.apply(
             self, move_every=checks.whole, jump_probability=chance, stop_probability=chance
         )
 

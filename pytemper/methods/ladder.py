@@ -51,7 +51,7 @@ class LadderMethod(RangeMethod):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.settle(
+        checks.apply(
             self,
             levels=partial(checks.whole, low=2, high=MOST_LEVELS),
             temperatures=_check_temperatures,

@@ -22,7 +22,7 @@ class Metropolis(Method):
     temperature: float | None = None
 
     def __post_init__(self) -> None:
-        checks.settle(self, temperature=checks.positive)
+        checks.apply(self, temperature=checks.positive)
 
     @property
     def title(self) -> str:

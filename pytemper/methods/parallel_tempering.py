@@ -42,7 +42,7 @@ class ParallelTempering(LadderMethod):
     def __post_init__(self) -> None:
         super().__post_init__()
         replicas = partial(checks.whole, high=MOST_REPLICAS)
-        checks.settle(self, replicas=replicas, swap_every=checks.whole, cluster_moves=checks.flag)
+        checks.apply(self, replicas=replicas, swap_every=checks.whole, cluster_moves=checks.flag)
         if self.cluster_moves and self.replicas == 1:
             raise ValueError("cluster_moves needs at least 2 replicas")
 

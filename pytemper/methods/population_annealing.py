@@ -55,7 +55,7 @@ class PopulationAnnealing(WholeRunMethod):
 
     def __post_init__(self) -> None:
         size = partial(checks.whole, low=SMALLEST_SIZE, high=LARGEST_SIZE)
-        checks.settle(self, t_min=checks.positive, population=size)
+        checks.apply(self, t_min=checks.positive, population=size)
 
     @property
     def needs(self) -> frozenset[Capability]:

@@ -15,7 +15,7 @@ class RangeMethod(Method):
     t_max: float | None = None
 
     def __post_init__(self) -> None:
-        checks.settle(self, t_min=checks.positive, t_max=checks.positive)
+        checks.apply(self, t_min=checks.positive, t_max=checks.positive)
         self.check_order()
 
     def check_order(self, may_meet: bool = False) -> None:

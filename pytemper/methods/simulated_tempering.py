@@ -46,8 +46,8 @@ class SimulatedTempering(LadderMethod):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        checks.settle(self, move_every=checks.whole, reversible=checks.flag)
-        checks.settle(self, quick_draws=partial(checks.whole, high=2**24))
+        checks.apply(self, move_every=checks.whole, reversible=checks.flag)
+        checks.apply(self, quick_draws=partial(checks.whole, high=2**24))
 
     @property
     def needs(self) -> set[Capability]:

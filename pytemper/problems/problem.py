@@ -42,7 +42,7 @@ class Problem(Model):
     moves: Any = None
 
     def __post_init__(self) -> None:
-        checks.settle(self, problem=check_problem, moves=partial(checks.whole, high=2**20))
+        checks.apply(self, problem=check_problem, moves=partial(checks.whole, high=2**20))
 
     def with_defaults(self) -> Self:
         return replace(self, moves=self.moves or min(self.problem.size, MOST_DEFAULT_MOVES))

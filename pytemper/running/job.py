@@ -47,7 +47,7 @@ class Job:
             raise ValueError(f"method must be a method, such as Annealing(), not {self.method!r}")
         for part in filter(None, (self.model, self.method)):
             check_dataclass(part)
-        checks.settle(
+        checks.apply(
             self,
             task=partial(checks.choice, known=("run", "solve")),
             sweeps=checks.whole,

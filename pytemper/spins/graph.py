@@ -52,9 +52,7 @@ class Graph(Model):
     field: Any = 0.0
 
     def __post_init__(self) -> None:
-        checks.settle(
-            self, i=_check_ends, j=_check_ends, couplings=checks.array, field=checks.array
-        )
+        checks.apply(self, i=_check_ends, j=_check_ends, couplings=checks.array, field=checks.array)
         couplings = self.couplings if self.couplings.ndim else np.full(len(self.i), self.couplings)
         if not self.i.shape == self.j.shape == couplings.shape:
             shapes = f"{self.i.shape}, {self.j.shape} and {couplings.shape}"

@@ -67,7 +67,7 @@ class Lattice(Model):
     periodic: Any = True
 
     def __post_init__(self) -> None:
-        checks.settle(
+        checks.apply(
             self,
             shape=_check_shape,
             periodic=self._check_periodic,

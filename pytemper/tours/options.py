@@ -47,7 +47,7 @@ class Tour(Model):
         if (self.coordinates is None) == (self.distances is None):
             raise ValueError("give either coordinates or distances")
         metric = partial(checks.choice, known=METRICS)
-        checks.settle(self, metric=metric, coordinates=self._check_points, distances=_check_matrix)
+        checks.apply(self, metric=metric, coordinates=self._check_points, distances=_check_matrix)
         if self.distances is not None and self.metric != "euclidean":
             raise ValueError("metric applies only to coordinates")
         labels = np.arange(self.size) if self.labels is None else self.labels
