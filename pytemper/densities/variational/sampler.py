@@ -25,6 +25,7 @@ from pytemper.densities.variational.verdict import Goal, Verdict
 from pytemper.kernels.purposes import Purpose
 
 FIRST_ROUND = 3  # steps
+LEAST_GROWTH = 1.3  # from one round to the next, where the last was nearly long enough
 MOST_SEARCHES = 5  # by each chain
 REMEMBERED_ROUNDS = 5
 T = TypeVar("T")
@@ -285,8 +286,8 @@ class Sampler:
         is_long_prior = self.settings.is_for_prior and old.position >= prior.LONGEST_ROUND
         if verdict.rise > 0.2 or is_long_prior:  # Refitting, not length, is what gains most.
             growth = 1
-        elif not self.settings.evaluations and (shortfall := verdict.shortfall(self.goal)) > 1:
-            growth = min(1.4 * shortfall, 2)
+        elif not self.settings.evaluations and progress.rounds > 1:
+            growth = float(np.clip(1.2 * verdict.shortfall(self.goal), LEAST_GROWTH, 2))
         walkers = max(self.settings.walkers(self._left), old.walkers)
         dearer = max(kernel.cost(target, walkers) / old.kernel.cost(target, old.walkers), 1)
         length = max(math.ceil(old.position * growth / math.sqrt(dearer)), FIRST_ROUND)

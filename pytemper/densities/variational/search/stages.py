@@ -233,9 +233,8 @@ class Search(Record):
                 self.leads = leads = leads.take(np.sort(order) if self.stage == "random" else order)
                 if (leads.tested[: self.wave] < 0).any():
                     return True
-        count = min(
-            self.wave, len(leads.points), (self.allowance + cost // 2) // cost, self._left // cost
-        )
+        affordable = (self.allowance + cost) // (3 * cost // 2)  # as climbs often take longer
+        count = min(self.wave, len(leads.points), affordable, self._left // cost)
         if count <= 0 or len(self.peaks) >= MOST_PEAKS:
             return False
         scale = spread(self.annealing.points) / 3
