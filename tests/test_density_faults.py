@@ -35,7 +35,7 @@ FAULTS = {
     "raised ZeroDivisionError: oops at a = ": raising,
     r"returned shape \(.*2,?\), not .* at a = ": lambda x: x,
     "returned None, not a real number, at a = ": lambda x: None,
-    "not a real number, at a = ": lambda x: (normal(x), "blob"),
+    "not a real number .*derived=.*, at a = ": lambda x: (normal(x), "blob"),
 }
 
 
@@ -291,7 +291,10 @@ def test_probes_tell_functions_apart_and_never_change():
     assert np.abs(near - near[0]).max() < 25
     assert not probe(pt.Density("funnel")).size
     assert np.isfinite(probe(pt.Density("funnel", log_prior=normal))).sum() == 16
-    assert np.isnan(probe(pt.Density(raising, BOX))).all()
+    failed = np.isnan(probe(pt.Density(lambda x: raising(x) if x[0] > 0 else 0, BOX)))
+    assert failed[:8].tolist() == (points[:, 0] > 0).tolist()
+    with pytest.raises(ValueError, match="oops"):
+        probe(pt.Density(raising, BOX))
 
 
 def test_draws_take_memory_only_as_they_come_and_are_counted():

@@ -1,6 +1,5 @@
 """A density's values at a few fixed points, which tell its outputs from those of others."""
 
-import contextlib
 import hashlib
 import math
 import sys
@@ -37,16 +36,21 @@ def probe_points(density: "Density") -> Floats:
 def probe_values(density: "Density", posterior: Posterior) -> Floats:
     """The log likelihoods, then the log priors. Both are NaN at a point where either fails.
 
-    Such a failure is left for the run to report, if the run ever meets it. Any gradient is
-    checked at the best of the points, unless that is the start, where a slope is often 0.
+    Unless all fail, that is left for the run to report, if it ever meets such a point. Any gradient
+    is checked at the best of the points, unless that is the start, where a slope is often 0.
     """
     if isinstance(density.log_prob, str) and not (posterior.prior or density.prior_transform):
         return np.zeros(0)  # it calls no code of the user's
     values, points = np.full((2, PROBES), math.nan), probe_points(density)
+    failures = []
     for index, point in enumerate(points):
-        with contextlib.suppress(ValueError):
+        try:
             prior, energy = posterior.evaluate(point[None])[:, 0]
             values[:, index] = -energy, prior
+        except ValueError as failure:
+            failures.append(failure)
+    if len(failures) == PROBES:
+        raise failures[0]
     heights = np.fmax(values.sum(0), -math.inf)
     heights[0] = min(heights[0], -sys.float_info.max) if density.start else heights[0]
     if posterior.gradient and heights.max() > -math.inf:

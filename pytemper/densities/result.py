@@ -360,7 +360,7 @@ class DensityResult(ChainsResult):
         yield from chains.doubts(
             self._diagnostics, min(ess, most * len(self._chains) / 4), levels, self.names
         )
-        if self.log_z_error is not None:
+        if self.log_z_error is not None and "ess" in self.job:  # format 1 had no goal for log Z
             yield chains.log_z_doubt(self.log_z_error, chains.log_z_tolerance(ess), levels)
 
     def _doubts(self) -> Iterator[Doubt]:
