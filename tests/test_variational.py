@@ -150,6 +150,13 @@ def test_an_improper_density_is_not_certified(name):
     assert "improper" in {doubt.check for doubt in result.doubts}
 
 
+def test_a_cut_off_makes_it_proper_but_floating_point_is_no_cut_off():
+    result = run(lambda x: -np.log(x[:, 0]), [(1e-12, 20)])
+    assert_right(result, np.log(np.log(2e13)), lambda x: x < 1e-5, np.log(1e7) / np.log(2e13))
+    result = run(lambda x: -0.95 * np.log1p(-x[:, 0]), [(0, 1)])
+    assert "rounding" in {doubt.check for doubt in result.doubts}
+
+
 def test_a_plain_function_is_called_sparingly():
     result = pt.run(pt.Density(lambda x: -2 * x @ x, [(-10, 10)] * 5), seed=1, ess=1000)
     assert result.equilibrated

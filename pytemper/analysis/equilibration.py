@@ -17,7 +17,7 @@ FEWEST_INDEPENDENT_BINS = 8
 FEWEST_ROUND_TRIPS = 5
 MOST_NAMED = 8
 # The checks that no longer run can pass.
-UNMENDABLE = {"frozen", "trapped", "improper"}
+UNMENDABLE = {"frozen", "trapped", "improper", "rounding"}
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from pytemper.densities.variational.search.findings import Findings
 from pytemper.densities.variational.target import Support
 
 LARGEST_DRIFT = 4.5  # standard errors, for the largest of many
+ROUNDED_SHARE = 0.015  # of the draws; about a third as many again are then out of reach
 LONE_SHARE = 0.03  # of the mass, in modes that only one search found
 
 
@@ -42,6 +43,7 @@ class Verdict(Record):
     lone_share: float
     annealed_excess: float  # by how much annealing surely found more mass than the walkers hold
     is_improper: bool
+    is_rounded: bool  # whether much mass is nearer to a bound than floating point can be
 
     @staticmethod
     def of(
@@ -82,6 +84,7 @@ class Verdict(Record):
             annealed_excess=_lower_limit(findings.annealed_log_z)
             - evidence.log_z
             - 3 * evidence.error,
+            is_rounded=_share_at_bounds(support, draws[..., :-2]) > ROUNDED_SHARE,
             is_improper=findings.diverges
             or _runs_away(support, draws[-1, :, :-2], [*earlier, evidence]),
         )
@@ -176,9 +179,21 @@ class Verdict(Record):
                 "the density seems to have no finite integral: give bounds or a proper prior",
                 self.is_improper,
             ),
+            (
+                "rounding" if len(self.earlier) > 2 else "drift",  # walkers may have begun there
+                "some mass is nearer to a bound than floating point reaches: sample a log or logit",
+                self.is_rounded,
+            ),
         ]
         found = [everywhere(check, message, 1) for check, message, failed in failures if failed]
         return self.sampling_doubts(goal, names) + found
+
+
+def _share_at_bounds(support: Support, x: Floats) -> float:
+    """The largest share of a coordinate's draws that are among the last numbers before a bound."""
+    bounds = np.array(support.walls)[:, None, None]
+    is_at = np.abs(x - bounds) < np.maximum(1e4 * np.spacing(np.abs(bounds)), 1e-290)
+    return float(is_at.mean((1, 2)).max())
 
 
 def _runs_away(support: Support, x: Floats, rounds: list[Evidence]) -> bool:
