@@ -23,9 +23,7 @@ def _has_room(ranks: int) -> bool:
     return free >= need and (limit == resource.RLIM_INFINITY or limit >= need)
 
 
-def mailbox_of(
-    world: World, size: int, peers: Iterable[int] | None = None
-) -> SharedMailbox | None:
+def mailbox_of(world: World, size: int, peers: Iterable[int] | None = None) -> SharedMailbox | None:
     """A mailbox for messages of `size` bytes between `peers`, by default all ranks.
 
     None if the messages are long, there is no room, or the ranks are not on one node.
