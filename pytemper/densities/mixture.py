@@ -8,15 +8,8 @@ import numpy as np
 
 from pytemper.core import stored
 from pytemper.core.arrays import Floats
+from pytemper.densities.numerics import LOG_2PI, log_sum_exp
 from pytemper.storage.tree import Tree
-
-LOG_2PI = math.log(2 * math.pi)
-
-
-def log_sum_exp(terms: Floats) -> Floats:
-    """Along the first axis."""
-    top = terms.max(0)
-    return top + np.log(np.exp(np.maximum(terms - top, -200)).sum(0))
 
 
 def lower_root(factor: Floats) -> Floats:

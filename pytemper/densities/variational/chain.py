@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from pytemper.core.arrays import Floats, Ints
+from pytemper.densities.numerics import accepted, choose
 from pytemper.densities.variational import moves
 from pytemper.densities.variational.flows.layers import Affine
 from pytemper.densities.variational.flows.reference import Reference
 from pytemper.densities.variational.moves import Menu
-from pytemper.densities.variational.numerics import accepted, choose
 from pytemper.densities.variational.records import Record
 from pytemper.densities.variational.target import Target
 

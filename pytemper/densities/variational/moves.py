@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytemper.core.arrays import Floats, Ints
-from pytemper.densities.variational.numerics import choose
+from pytemper.densities.numerics import choose
 from pytemper.densities.variational.records import Record
 
 EVEN_SHARE = 0.25  # of proposals are spread evenly over a menu, whatever its items gained

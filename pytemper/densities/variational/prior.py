@@ -9,7 +9,7 @@ from pytemper.densities.variational.flows.reference import Reference
 from pytemper.densities.variational.records import Record
 
 MOST_ROUNDS, LONGEST_ROUND = 12, 12  # the latter in steps
-LARGEST_ERROR = 1.0  # of the log integral of a prior that counts as proper
+LARGEST_ERROR = 3.0  # of the log integral of a prior that counts as proper
 
 
 @dataclass

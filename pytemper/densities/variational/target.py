@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from pytemper.core.arrays import Array, Floats
+from pytemper.densities.numerics import HUGE
 from pytemper.densities.posterior import Cache, Posterior
-from pytemper.densities.variational.numerics import HUGE
 from pytemper.densities.variational.records import Record
 
 if TYPE_CHECKING:

@@ -7,6 +7,7 @@ from scipy.special import ndtri
 
 from pytemper.analysis.chains import effective_size
 from pytemper.core.arrays import Floats, Ints
+from pytemper.densities.numerics import choose, normalised, spread
 from pytemper.densities.variational import moves
 from pytemper.densities.variational.chain import DIFFERENCE, HAMILTONIAN, LATENT, SWAP, Kernel
 from pytemper.densities.variational.flows.clusters import normals, split
@@ -19,7 +20,6 @@ from pytemper.densities.variational.flows.reference import (
     fit_reference,
 )
 from pytemper.densities.variational.moves import Menu
-from pytemper.densities.variational.numerics import choose, normalised, spread
 from pytemper.densities.variational.progress import Progress
 from pytemper.densities.variational.search.annealing import Annealing
 from pytemper.densities.variational.search.findings import Findings
@@ -45,6 +45,7 @@ def first_kernel(rng: np.random.Generator, target: Target, findings: Findings) -
     differences = _differences(rng, support, annealed, labels)
     metric = flows[sizes.argmax()].layers[0]
     if peaks := peaks[:MOST_COMPONENTS]:
+        # The masses are rough, so their differences are played down.
         shares = normalised(np.array([0.7 * peak.log_mass for peak in peaks]))
         reference = reference.plus([Flow.normal(support, p.shape) for p in peaks], 0.7 * shares)
         metric = peaks[0].shape

@@ -9,10 +9,10 @@ import numpy as np
 from pytemper.analysis import chains
 from pytemper.analysis.equilibration import Doubt, everywhere
 from pytemper.core.arrays import Floats
+from pytemper.densities.numerics import HUGE
 from pytemper.densities.variational.chain import Measurements
 from pytemper.densities.variational.evidence import Evidence, bridge
 from pytemper.densities.variational.modes import Mode, find_modes
-from pytemper.densities.variational.numerics import HUGE
 from pytemper.densities.variational.records import Record
 from pytemper.densities.variational.search.findings import Findings
 from pytemper.densities.variational.target import Support

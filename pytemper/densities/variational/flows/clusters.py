@@ -4,10 +4,10 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from pytemper.core.arrays import Array, Floats, Ints
+from pytemper.densities.numerics import normalised, spread, squared_norms
 from pytemper.densities.variational.flows.fit import fit_normal
 from pytemper.densities.variational.flows.flow import Flow
 from pytemper.densities.variational.flows.layers import Affine
-from pytemper.densities.variational.numerics import normalised, spread, squared_norms
 from pytemper.densities.variational.target import Support
 
 MOST_CLUSTERS = 256

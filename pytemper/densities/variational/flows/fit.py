@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from pytemper.core.arrays import Floats
+from pytemper.densities.numerics import spread
 from pytemper.densities.variational.flows.flow import Flow, Latent
 from pytemper.densities.variational.flows.layers import Affine, Layer, Marginal, Radial, Unbound
 from pytemper.densities.variational.flows.triangular import Triangular
-from pytemper.densities.variational.numerics import spread
 from pytemper.densities.variational.target import Support
 
 LEAST_GAIN = 0.02  # nats a draw, for a layer to be worth its time

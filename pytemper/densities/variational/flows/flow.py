@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from pytemper.core.arrays import Floats
+from pytemper.densities.numerics import LOG_2PI, choose, choose_by_column, log_sum_exp
 from pytemper.densities.variational.flows.layers import Affine, Layer
 from pytemper.densities.variational.flows.triangular import Triangular
-from pytemper.densities.variational.numerics import LOG_2PI, choose, choose_by_column, log_sum_exp
 from pytemper.densities.variational.records import Record
 from pytemper.densities.variational.target import Support
 

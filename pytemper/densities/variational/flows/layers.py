@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import expit, gammaincinv, ndtr
 
 from pytemper.core.arrays import Array, Floats, Ints
-from pytemper.densities.variational.numerics import spread, squared_norms
+from pytemper.densities.numerics import spread, squared_norms
 from pytemper.densities.variational.records import Record
 
 

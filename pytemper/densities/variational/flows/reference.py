@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytemper.core.arrays import Array, Floats, Ints
+from pytemper.densities.numerics import choose, log_sum_exp, normalised
 from pytemper.densities.variational.flows.clusters import TOUCHING, join, normals, overlaps
 from pytemper.densities.variational.flows.fit import fit_flow
 from pytemper.densities.variational.flows.flow import Flow
-from pytemper.densities.variational.numerics import choose, log_sum_exp, normalised
 from pytemper.densities.variational.records import Record
 from pytemper.densities.variational.target import Support
 

@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from pytemper.core.arrays import Array, Floats, Ints
-from pytemper.densities.variational.numerics import spread, squared_norms
+from pytemper.densities.numerics import spread, squared_norms
 from pytemper.densities.variational.records import Record
 
 MOST_PARENTS = 4

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytemper.core.arrays import Floats
-from pytemper.densities.variational.moves import DIFFERENCE_ITEMS, Menu, difference_steps
-from pytemper.densities.variational.numerics import (
+from pytemper.densities.numerics import (
     accepted,
     log_mean_exp,
     normalised,
     resample,
     spread,
 )
+from pytemper.densities.variational.moves import DIFFERENCE_ITEMS, Menu, difference_steps
 from pytemper.densities.variational.records import Record
 from pytemper.densities.variational.search.origin import Origin
 

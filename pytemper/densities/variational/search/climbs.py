@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytemper.core.arrays import Array, Floats
-from pytemper.densities.variational.numerics import HUGE
+from pytemper.densities.numerics import HUGE
 from pytemper.densities.variational.records import Record
 from pytemper.densities.variational.target import Target
 

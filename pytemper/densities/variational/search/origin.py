@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from pytemper.core.arrays import Array, Floats
-from pytemper.densities.variational.numerics import HUGE
+from pytemper.densities.numerics import HUGE
 from pytemper.densities.variational.prior import LearnedPrior
 from pytemper.densities.variational.target import Target
 

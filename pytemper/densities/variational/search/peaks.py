@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from pytemper.core.arrays import Array, Floats, Ints
+from pytemper.densities.numerics import LOG_2PI, log_mean_exp, squared_norms
 from pytemper.densities.variational.flows.layers import Affine
-from pytemper.densities.variational.numerics import LOG_2PI, log_mean_exp, squared_norms
 from pytemper.densities.variational.records import Record
 from pytemper.densities.variational.target import Support, Target
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pytemper.core.arrays import Floats, Ints
-from pytemper.densities.variational.numerics import HUGE, choose, spread
+from pytemper.densities.numerics import HUGE, choose, spread
 from pytemper.densities.variational.search.origin import Origin
 from pytemper.densities.variational.search.peaks import WEIGHTY, Peak, heaviest
 from pytemper.densities.variational.target import Support

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from pytemper.core.arrays import Array, Floats, Ints
+from pytemper.densities.numerics import spread
 from pytemper.densities.variational.flows.layers import Affine
-from pytemper.densities.variational.numerics import spread
 from pytemper.densities.variational.records import Record
 from pytemper.densities.variational.search import tails
 from pytemper.densities.variational.search.annealing import Annealing

@@ -8,7 +8,7 @@ import contextlib
 import numpy as np
 
 from pytemper.core.arrays import Floats
-from pytemper.densities.variational.numerics import HUGE
+from pytemper.densities.numerics import HUGE
 from pytemper.densities.variational.search.peaks import Peak
 from pytemper.densities.variational.target import Target
 
