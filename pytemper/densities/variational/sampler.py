@@ -163,7 +163,8 @@ class Sampler:
         log_z, error = verdict.evidence.log_z, verdict.log_z_error(sampler.goal)
         if doubts and not verdict.is_improper:
             # It may still be gaining mass, about as fast as it lately has.
-            error = math.hypot(error, np.ptp([log_z, *(e.log_z for e in progress.earlier[-2:])]))
+            change = np.ptp([log_z, *(each.log_z for each in progress.earlier[-2:])])
+            error = math.hypot(error, change * (2 if verdict.rise > 0 else 1))
             is_close = len(progress.earlier) > 1 and error < 2.5 * sampler.goal.tolerance
             if not (is_close or progress.rounds >= prior.MOST_ROUNDS or sampler.is_spent):
                 return

@@ -10,7 +10,7 @@ from pytemper.densities.variational.search.origin import Origin
 from pytemper.densities.variational.search.peaks import WEIGHTY, Peak, heaviest
 from pytemper.densities.variational.target import Support
 
-PER_MODE, MOST_FOR_MODES = 4, 10  # multiples of the usual number of probes
+PER_MODE, MOST_FOR_MODES = 6, 12  # multiples of the usual number of probes
 RETRIES = 4
 FAR = 8.0  # standard deviations
 FEWEST_RUGGED = 5  # peaks that show a landscape to be rugged

@@ -28,12 +28,13 @@ from pytemper.densities.variational.search.peaks import (
     is_known,
     leads_uphill,
 )
-from pytemper.densities.variational.search.probes import Prober, probes_wanted
+from pytemper.densities.variational.search.probes import FEWEST_RUGGED, Prober, probes_wanted
 from pytemper.densities.variational.target import Target
 
 PROBE_BATCH = 4096
 USUAL_STEPS, MOST_STEPS = 8, 40  # of a climb
 FLOOR_DROP = 1000.0  # nats below all else, at which a constant stands for minus infinity
+MOST_PROBINGS = 3
 MOST_PEAKS = 256
 
 
@@ -84,7 +85,9 @@ class Search(Record):
     climbs: Climbs | None = None
     allowance: int = 0  # for climbs from the present leads
     wave: int = 1  # climbs to start together
-    probed: int = 0
+    probings: int = 0
+    probed: int = 0  # points, in the last of those
+    has_new_mode: bool = False  # whether the present leads gave a weighty peak, among few
     surveyed: int = 0  # draws from the origin whose peaks are known
     diverges: bool = False
     peaks: list[Peak] = field(default_factory=list)
@@ -173,7 +176,8 @@ class Search(Record):
 
     def _follow(self, stage: str, leads: Leads) -> None:
         self.stage, self.leads, self.allowance = stage, leads, self.effort.climbing
-        self.wave = 2 if self.peaks else 1
+        self.wave, self.has_new_mode = 2 if self.peaks else 1, False
+        self.probings += stage == "probe"
 
     def _next_leads(self) -> None:
         assert self.leads is not None
@@ -182,6 +186,10 @@ class Search(Record):
         elif self.stage == "random":
             self.surveyed += int(self.leads.places.min(initial=len(self.draws)))
             self._follow("probe" if self.peaks else "tails", self.leads.take(slice(0)))
+        elif self.has_new_mode and self.probings < MOST_PROBINGS:
+            # The leads were crowded with that mode's points, which may have hidden another's.
+            self.probed = 0
+            self._follow("probe", self.leads.take(slice(0)))
         else:
             self.stage = "tails"
 
@@ -268,6 +276,7 @@ class Search(Record):
             known |= is_known(support, [peak], climbs.points, climbs.heights)
             if self._is_weighty(peak):
                 self.allowance += 2 * climbs.steps * step_cost(target)
+                self.has_new_mode = len(self.peaks) < FEWEST_RUGGED
         going = ~(ended | known)
         self.climbs = climbs.take(going) if going.any() else None
 
