@@ -40,7 +40,7 @@ class Verdict(Record):
     walkers: int
     stranded: int  # walkers that no jump reached for a long stretch, while most jumped often
     was_stranded: bool  # whether any was at the verdict before
-    lone_share: float
+    lone_share: float  # less its error
     annealed_excess: float  # by how much annealing surely found more mass than the walkers hold
     is_improper: bool
     is_rounded: bool  # whether much mass is nearer to a bound than floating point can be
@@ -68,6 +68,7 @@ class Verdict(Record):
         is_idle = np.array([m.longest_idle for m in measured]) >= swaps * np.clip(
             20 / usual, 0.25, 1
         )
+        lone = [mode for mode in modes if _is_lone(mode, findings.searches, len(measured))]
         return Verdict(
             diagnostics=diagnostics,
             drift=_drift(draws[..., :-1]),
@@ -78,9 +79,7 @@ class Verdict(Record):
             walkers=walkers,
             stranded=int(is_idle.sum()) if usual >= 10 else 0,
             was_stranded=bool(last and last.stranded),
-            lone_share=sum(
-                m.weight for m in modes if _is_lone(m, findings.searches, len(measured))
-            ),
+            lone_share=sum(m.weight for m in lone) - math.hypot(*(m.weight_error for m in lone)),
             annealed_excess=_lower_limit(findings.annealed_log_z)
             - evidence.log_z
             - 3 * evidence.error,
@@ -107,7 +106,8 @@ class Verdict(Record):
     def is_only_short(self, goal: Goal) -> bool:
         """Whether the same round, a little longer, would do."""
         checks = {doubt.check for doubt in self.sampling_doubts(goal)}
-        return checks <= {"ess", "log_z_error", "r_hat"} and 1 < self.shortfall(goal) < 3
+        most = 1.5 if self.was_stranded else 3  # a reference that lately missed mass can improve
+        return checks <= {"ess", "log_z_error", "r_hat"} and 1 < self.shortfall(goal) < most
 
     @property
     def needs_search(self) -> bool:
@@ -186,7 +186,8 @@ class Verdict(Record):
             ),
         ]
         found = [everywhere(check, message, 1) for check, message, failed in failures if failed]
-        return self.sampling_doubts(goal, names) + found
+        # A fault that no longer run can mend comes first, as it explains the others.
+        return sorted(self.sampling_doubts(goal, names) + found, key=lambda doubt: doubt.mendable)
 
 
 def _share_at_bounds(support: Support, x: Floats) -> float:
