@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from harness import SIGMAS
 from scipy import special, stats
-from test_densities import assert_distributed, awkward_density, awkward_marginals
+from test_densities import assert_distributed, awkward_density, awkward_marginals, mixture
 
 import pytemper as pt
 from pytemper.densities.variational import chain, evidence, tuning
@@ -98,6 +98,12 @@ def test_modes_and_their_weights():
     np.testing.assert_allclose(result.modes, centres, atol=0.1)
     np.testing.assert_allclose(result.mode_weights, weights, atol=0.02)
     assert 0 < result.smallest_basin < 0.05
+
+
+def test_a_narrow_mode_in_line_with_broad_ones():
+    density = mixture(widths=(0.3, 1, 2))
+    result = run(density, [(-20, 20)] * 10)
+    assert_right(result, 0, lambda x: x.mean(-1) < -4, 0.6)
 
 
 def test_an_unused_parameter_leaves_the_evidence_alone():

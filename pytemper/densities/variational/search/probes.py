@@ -62,7 +62,9 @@ class Prober:
         target, ruggedness = self.origin.target, _ruggedness(self.peaks, spread(self.trail))
         lines = int(count * np.clip(ruggedness.max() / 2000, 0.125, 0.875))
         near = (count - lines) // (4 if _separate_modes(target.support, self.peaks) > 1 else 2)
-        x = np.vstack([self._near_peaks(rng, near), self._inland(rng, count - lines - near)])
+        between = (count - lines) // 16
+        parts = self._near_peaks(rng, near), self._through_peaks(rng, between)
+        x = np.vstack([*parts, self._inland(rng, count - lines - near - between)])
         x = target.support.wrap(x)
         on_lines, heights = self._along_axes(rng, lines, ruggedness + 1)
         return np.vstack([x, on_lines]), np.append(target.log_density(x), heights)
@@ -103,6 +105,16 @@ class Prober:
         peaks = heaviest(self.peaks, WEIGHTY)
         parts = zip(peaks, np.array_split(z, len(peaks)), strict=True)
         return np.vstack([peak.shape.inverse(part) for peak, part in parts])
+
+    def _through_peaks(self, rng: np.random.Generator, count: int) -> Floats:
+        """On lines through two peaks, or a peak and the middle, where symmetries put modes."""
+        support = self.origin.target.support
+        tops = np.array([peak.shape.mean for peak in heaviest(self.peaks, WEIGHTY)])
+        middle = (support.low + support.high) / 2
+        marks = np.vstack([tops, np.where(np.isfinite(middle), middle, 0)])
+        first = rng.integers(len(tops), size=count)
+        second = (first + rng.integers(1, len(marks), size=count)) % len(marks)
+        return marks[first] + rng.uniform(-3, 4, (count, 1)) * (marks[second] - marks[first])
 
     def _inland(self, rng: np.random.Generator, count: int) -> Floats:
         """Between pairs of draws from the origin, since most of a box's volume is at its edge."""
