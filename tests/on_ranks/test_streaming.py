@@ -50,7 +50,7 @@ def test_pieces_give_the_numbers_of_the_whole(case, shared, mpi, monkeypatch):
     ids=["bins", "chains"],
 )
 def test_a_checkpoint_takes_far_less_memory_than_its_size(job, shared, monkeypatch):
-    monkeypatch.setattr("pytemper.densities.result.MOST_JUDGED", 0)
+    monkeypatch.setattr("pytemper.densities.draws.MOST_JUDGED", 0)
     write, peaks = Store.write, []
 
     def traced(*arguments):

@@ -12,8 +12,9 @@ from pytemper.analysis import chains
 from pytemper.analysis.equilibration import Doubt
 from pytemper.analysis.measurements import Estimate
 from pytemper.core.arrays import Array, Floats, Ints
+from pytemper.densities.draws import users_draws
 from pytemper.densities.report import DensityReport
-from pytemper.densities.result import NO_PRIOR, DensityResult, users_draws
+from pytemper.densities.result import NO_PRIOR, DensityResult
 from pytemper.densities.variational.search.findings import smallest_basin
 from pytemper.results import Result, recorded
 from pytemper.storage.tree import Tree
