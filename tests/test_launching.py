@@ -105,7 +105,10 @@ def test_an_interactive_shell_runs_one_process_until_a_launcher_is_typed(slurm, 
     ("shell", "ending"), [("bash", ""), ("bash", " -o $SLURM_PROCID.h5; exit"), ("sh", "")]
 )
 def test_a_task_farm(slurm, plugin, shell, ending):
-    said = slurm("srun", "-n2", plugin, shell, "-c", f"{SOLVE} --seed $SLURM_PROCID{ending}")
+    """Bash puts these inherited variables last in a command's environment."""
+    inherited = {"OLDPWD": "/", "BASH_FUNC_module%%": "() { :; }"}
+    command = f"{SOLVE} --seed $SLURM_PROCID{ending}"
+    said = slurm("srun", "-n2", plugin, shell, "-c", command, **inherited)
     answers = [json.loads(line) for line in said.splitlines()]
     assert sorted((a["seed"], a["machine"]["ranks"]) for a in answers) == [(0, 1), (1, 1)]
 

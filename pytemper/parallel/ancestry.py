@@ -5,6 +5,8 @@ whether a process is a rank. This reads Linux's /proc, and finds nothing on othe
 """
 
 import contextlib
+import ctypes
+import itertools
 import os
 import re
 import select
@@ -15,6 +17,8 @@ from pathlib import Path
 
 SHELL = re.compile(r"(ba|da|z|k|mk|c|tc|fi)?sh\d*")
 LAUNCHERS = ("mpirun", "mpiexec", "orterun", "prterun", "srun")
+INHERITED = {"_", "PATH", "PWD", "SHLVL"}
+AT_EXECFN = 31  # in the auxiliary vector: the path that was executed
 MPI_LIBRARY = re.compile(rb"/libmpi(ch|_\w+)?[.-]")
 
 
@@ -90,14 +94,18 @@ def _is_broken_pipe(path: Path) -> bool:
         os.close(pipe)
 
 
-def replaced_a_shell() -> bool:
+def replaced_a_shell(task_variables: Collection[str]) -> bool:
     """Whether this process is the last command of a `bash -c`, which runs in the shell's place.
 
-    Bash ends a command's environment with `_`, the command's path. A launcher adds its own
-    variables after those that it inherits, so a final `_` was set after the launch.
+    Bash sets `_` to the command's path, and shuffles the environment. Without a shell, a launcher's
+    variables follow all those that it inherits.
     """
     try:
-        name, _, command = _words(Path("/proc/self/environ"))[-1].partition("=")
-    except (OSError, IndexError):
+        names = [entry.partition("=")[0] for entry in _words(Path("/proc/self/environ"))]
+        executed = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_ulong)(
+            ("getauxval", ctypes.CDLL(None))
+        )(AT_EXECFN)
+    except (OSError, AttributeError):
         return False
-    return name == "_" and not Path(command).name.startswith(LAUNCHERS)
+    from_task = itertools.dropwhile(lambda name: name not in task_variables, names)
+    return os.getenv("_") == os.fsdecode(executed) and not INHERITED.isdisjoint(from_task)

@@ -103,7 +103,7 @@ def _one_of_several() -> bool:
 
 def _started_directly() -> bool:
     """Whether the launcher ran this very command, rather than a shell or another program."""
-    return not ancestors(TASK_VARIABLES) and not replaced_a_shell()
+    return not ancestors(TASK_VARIABLES) and not replaced_a_shell(TASK_VARIABLES)
 
 
 def _forked() -> bool:
