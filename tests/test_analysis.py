@@ -59,12 +59,14 @@ def test_a_ferromagnet_trapped_against_its_field_says_so(method):
     assert "trapped" in checks(result)
 
 
-def test_the_failures_are_named_and_extending_the_run_mends_them(tmp_path):
-    job = (
-        pt.Lattice((5, 5, 5), "gaussian", samples=512),
-        PT(temperatures=np.geomspace(0.4, 2.5, 16)),
-    )
-    short = pt.run(*job, sweeps=320, seed=1, output=tmp_path / "run.h5")
+COLD_GLASS = (
+    pt.Lattice((5, 5, 5), "gaussian", samples=512),
+    PT(temperatures=np.geomspace(0.4, 2.5, 16)),
+)
+
+
+def test_the_failures_of_a_short_run_are_named():
+    short = pt.run(*COLD_GLASS, sweeps=320, seed=1)
     warnings = {warning["check"]: warning for warning in short.summary()["warnings"]}
     assert (
         warnings["round_trips"]["samples"] == np.flatnonzero(short.sample_round_trips < 5).tolist()
@@ -72,7 +74,12 @@ def test_the_failures_are_named_and_extending_the_run_mends_them(tmp_path):
     for check in ("link_overlap", "logarithmic_bins"):
         assert 0.4 in warnings[check]["temperatures"]
         assert 2.5 not in warnings[check]["temperatures"]
-    assert pt.run(*job, sweeps=30_000, output=tmp_path / "run.h5").equilibrated
+
+
+@pytest.mark.validation
+def test_extending_a_short_run_mends_its_failures(tmp_path):
+    assert not pt.run(*COLD_GLASS, sweeps=320, seed=1, output=tmp_path / "run.h5").equilibrated
+    assert pt.run(*COLD_GLASS, sweeps=30_000, output=tmp_path / "run.h5").equilibrated
 
 
 @pytest.mark.parametrize(

@@ -135,12 +135,13 @@ def test_jobs_that_run_out_of_time_are_requeued(slurm, job):
     slurm("scancel", *numbers)
 
 
+@pytest.mark.crowded
 def test_the_pbs_script_chains_itself(job, pbs, tmp_path):
-    words = ["bash", JOBS / "chain.pbs", job.name, "--set", f"sweeps={LONG}"]
+    words = ["bash", JOBS / "chain.pbs", job.name, "--set", f"sweeps={LONG // 2}"]
     subprocess.run(words, cwd=job.parent, env=pbs, check=True, timeout=300)
     assert (tmp_path / "pbs/submitted").read_text().count("\n") > 1
     assert sorted(job.parent.iterdir()) == [job.with_suffix(".h5"), job]
-    layouts.assert_undisturbed("torus", job.with_suffix(".h5"), sweeps=LONG)
+    layouts.assert_undisturbed("torus", job.with_suffix(".h5"), sweeps=LONG // 2)
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,6 @@ SAMPLERS = {
     "cool": pt.CoolWalking(t_max=20),
     "cool early": pt.CoolWalking(t_max=4, levels=9, jump_probability=0.3, stop_probability=0.2),
 }
-samplers = pytest.mark.parametrize("method", SAMPLERS.values(), ids=SAMPLERS)
 
 
 def awkward(x):
@@ -69,9 +68,21 @@ def assert_distributed(draws, marginals, precision=0.01):
         assert error.max() < precision
 
 
-@samplers
+STEPS = {"tuned": {}, "plain": {"step": 0.7, "step_power": 0.5}, "no jumps": {"jumps": False}}
+
+
 @pytest.mark.parametrize(
-    "options", [{}, {"step": 0.7, "step_power": 0.5}, {"jumps": False}], ids=str
+    ("method", "options"),
+    [
+        pytest.param(
+            method,
+            options,
+            id=f"{name}, {steps}",
+            marks=pytest.mark.validation if options and name != "parallel" else (),
+        )
+        for name, method in SAMPLERS.items()
+        for steps, options in STEPS.items()
+    ],
 )
 def test_every_method_on_bounded_and_periodic_parameters(method, options):
     result = pt.run(awkward_density(batch=32, **options), method, evaluations=1_500_000, seed=1)

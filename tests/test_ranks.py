@@ -29,26 +29,26 @@ def assert_all_passed(done, ranks, fewest):
 
 
 # Ranks that outnumber the cores are slow, so the quick tests give many ranks fewer cases.
-SPINS = "not (same_bits and (density or tour or problem))"
 FEW = "not same_bits or odd or field or replicas or real or levels"
+FEWEST = "not same_bits or odd"
 
 
 @pytest.mark.crowded
 @pytest.mark.parametrize(
     ("library", "ranks", "chosen"),
     [
-        *(("default", *pair) for pair in [(2, ""), (3, SPINS), (4, SPINS), (6, FEW), (16, FEW)]),
-        pytest.param("openmpi", 3, "", marks=needs_open_mpi),
+        *(("default", *pair) for pair in [(2, ""), (3, FEW), (4, FEW), (6, FEWEST), (16, FEWEST)]),
+        pytest.param("openmpi", 3, FEW, marks=needs_open_mpi),
         *(
             pytest.param(library, ranks, "", marks=pytest.mark.validation)
-            for library, counts in [("default", (3, 4, 6, 16)), ("openmpi", (2, 4, 6, 16))]
+            for library, counts in [("default", (3, 4, 6, 16)), ("openmpi", (2, 3, 4, 6, 16))]
             for ranks in counts
         ),
     ],
 )
 def test_any_rank_count(library, ranks, chosen):
     done = pytest_on(ranks, library, TESTS / "on_ranks/test_any_rank_count.py", "-k", chosen)
-    assert_all_passed(done, ranks, 15 if chosen else len(cases.CASES))
+    assert_all_passed(done, ranks, 9 if chosen else len(cases.CASES))
 
 
 @pytest.mark.crowded
