@@ -137,11 +137,11 @@ def test_jobs_that_run_out_of_time_are_requeued(slurm, job):
 
 @pytest.mark.crowded
 def test_the_pbs_script_chains_itself(job, pbs, tmp_path):
-    words = ["bash", JOBS / "chain.pbs", job.name, "--set", f"sweeps={LONG // 2}"]
+    words = ["bash", JOBS / "chain.pbs", job.name, "--set", f"sweeps={2 * LONG}"]
     subprocess.run(words, cwd=job.parent, env=pbs, check=True, timeout=300)
     assert (tmp_path / "pbs/submitted").read_text().count("\n") > 1
     assert sorted(job.parent.iterdir()) == [job.with_suffix(".h5"), job]
-    layouts.assert_undisturbed("torus", job.with_suffix(".h5"), sweeps=LONG // 2)
+    layouts.assert_undisturbed("torus", job.with_suffix(".h5"), sweeps=2 * LONG)
 
 
 @pytest.mark.parametrize(

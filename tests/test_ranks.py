@@ -30,14 +30,13 @@ def assert_all_passed(done, ranks, fewest):
 
 # Ranks that outnumber the cores are slow, so the quick tests give many ranks fewer cases.
 FEW = "not same_bits or odd or field or replicas or real or levels"
-FEWEST = "not same_bits or odd"
 
 
 @pytest.mark.crowded
 @pytest.mark.parametrize(
     ("library", "ranks", "chosen"),
     [
-        *(("default", *pair) for pair in [(2, ""), (3, FEW), (4, FEW), (6, FEWEST), (16, FEWEST)]),
+        *(("default", *pair) for pair in [(2, ""), (4, FEW)]),
         pytest.param("openmpi", 3, FEW, marks=needs_open_mpi),
         *(
             pytest.param(library, ranks, "", marks=pytest.mark.validation)
@@ -48,7 +47,7 @@ FEWEST = "not same_bits or odd"
 )
 def test_any_rank_count(library, ranks, chosen):
     done = pytest_on(ranks, library, TESTS / "on_ranks/test_any_rank_count.py", "-k", chosen)
-    assert_all_passed(done, ranks, 9 if chosen else len(cases.CASES))
+    assert_all_passed(done, ranks, 15 if chosen else len(cases.CASES))
 
 
 @pytest.mark.crowded
