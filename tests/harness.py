@@ -86,6 +86,13 @@ def ended(process, timeout=300):
     return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
 
+def first_is_quick(name, values):
+    """Parametrize a slow test, so that all values but the first are among the validation runs."""
+    first, *others = values
+    later = (pytest.param(value, marks=pytest.mark.validation) for value in others)
+    return pytest.mark.parametrize(name, [first, *later])
+
+
 def launch(*words, timeout=300, **options):
     with started(*words, **options) as process:
         return ended(process, timeout)

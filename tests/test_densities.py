@@ -6,7 +6,7 @@ import math
 import numba
 import numpy as np
 import pytest
-from harness import SIGMAS
+from harness import SIGMAS, first_is_quick
 from scipy import LowLevelCallable, integrate, special, stats
 
 import pytemper as pt
@@ -154,7 +154,7 @@ def weight_error(draws):
     return np.abs(np.bincount(nearest, minlength=3) / nearest.size - WEIGHTS).max()
 
 
-@pytest.mark.parametrize("seed", range(3))
+@first_is_quick("seed", range(3))
 def test_the_mixture_within_its_budget(seed):
     log_prob, calls = mixture(), []
     counted = lambda x: calls.append(len(x)) or log_prob(x)  # noqa: E731
@@ -166,7 +166,7 @@ def test_the_mixture_within_its_budget(seed):
     assert result.equilibrated
 
 
-@pytest.mark.parametrize("widths", [(0.3, 1, 2), (1, 1, 1)])
+@first_is_quick("widths", [(0.3, 1, 2), (1, 1, 1)])
 @pytest.mark.parametrize("skewed", [False, True])
 def test_unequal_widths_correlations_and_scales_a_million_apart(widths, skewed):
     skew = (
@@ -193,6 +193,7 @@ def test_modes_in_general_position():
     np.testing.assert_allclose(np.bincount(nearest) / nearest.size, weights, atol=0.01)
 
 
+@pytest.mark.validation
 def test_the_error_of_log_z_is_honest_on_a_curved_density():
     def banana(x):
         return -0.5 * (x[:, 0] ** 2 / 9 + (x[:, 1] - 0.2 * x[:, 0] ** 2) ** 2)
@@ -344,7 +345,7 @@ def test_draws_are_thinned_past_their_limit():
     assert 800 < result.draws.shape[1] <= 2000
 
 
-@pytest.mark.parametrize("seed", range(3))
+@first_is_quick("seed", range(3))
 def test_solve_finds_and_polishes_the_deepest_mode(seed):
     log_prob = mixture()
     result = pt.solve(

@@ -10,7 +10,17 @@ import h5py
 import layouts
 import psutil
 import pytest
-from harness import ended, family, launch, needs_open_mpi, send, started, sweeps_in, wait_until
+from harness import (
+    ended,
+    family,
+    first_is_quick,
+    launch,
+    needs_open_mpi,
+    send,
+    started,
+    sweeps_in,
+    wait_until,
+)
 from layouts import assert_undisturbed, on_every_layout
 
 import pytemper as pt
@@ -73,7 +83,7 @@ def test_kills_change_no_bit_and_leave_no_file(layout, kills, output):
 
 
 @on_every_layout
-@pytest.mark.parametrize("number", STOP_SIGNALS)
+@first_is_quick("number", STOP_SIGNALS)
 def test_a_signal_to_one_rank_stops_all(layout, number, output):
     with started(*ENDLESS, ranks=2, cwd=output.parent) as job:
         seen = wait_until(lambda: sweeps_in(output))
@@ -110,7 +120,7 @@ def test_a_time_limit_stops_all_ranks(layout, output):
     assert_resumes(layout, output)
 
 
-@on_every_layout
+@first_is_quick("layout", layouts.JOBS)
 def test_readers_and_a_second_copy_leave_a_job_alone(layout, output, capsys, monkeypatch):
     monkeypatch.setattr("pytemper.storage.lock.PATIENCE_SECONDS", 0.1)
     with started(*ENDLESS, ranks=2, cwd=output.parent) as job, contextlib.ExitStack() as stack:
@@ -142,7 +152,7 @@ def without_locks(tmp_path_factory):
     return variables
 
 
-@on_every_layout
+@first_is_quick("layout", layouts.JOBS)
 def test_without_locks_one_of_two_copies_gives_way(layout, output, without_locks):
     options = {"cwd": output.parent, **without_locks}
     with started(*ENDLESS, ranks=2, **options) as first:

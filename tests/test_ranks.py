@@ -9,7 +9,7 @@ from pathlib import Path
 
 import cases
 import pytest
-from harness import TESTS, launch, needs_open_mpi, on_both_libraries
+from harness import TESTS, first_is_quick, launch, needs_open_mpi, on_both_libraries
 
 from pytemper.parallel.teams import Layout
 from pytemper.parallel.torus import choose_grid
@@ -61,7 +61,7 @@ def test_ranks_that_share_memory_with_only_some_others():
     assert_all_passed(pytest_on(4, "default", path, "-k", FEW, **two_nodes), 4, 15)
 
 
-@on_both_libraries
+@first_is_quick("library", ["default", "openmpi"])
 def test_faults_of_the_file(library):
     assert_all_passed(pytest_on(2, library, TESTS / "on_ranks/test_file_faults.py"), 2, 12)
 
@@ -162,7 +162,8 @@ def test_every_walker_is_held_by_its_team(teams):
     assert all(walker in layout.held_by(layout.team_of(walker)) for walker in range(13))
 
 
-@on_both_libraries
+@needs_open_mpi
+@first_is_quick("library", ["openmpi", "default"])
 def test_checkpoints_are_streamed(library):
     assert_all_passed(pytest_on(2, library, TESTS / "on_ranks/test_streaming.py"), 2, 6)
 

@@ -6,7 +6,7 @@ import cases
 import h5py
 import numpy as np
 import pytest
-from harness import fingerprint
+from harness import fingerprint, first_is_quick
 
 import pytemper as pt
 from pytemper.cli import main
@@ -145,7 +145,7 @@ def test_the_file_does_not_grow_with_the_run(output):
     assert sizes[1] < sizes[0] + 4096
 
 
-@pytest.mark.parametrize("method", [pt.ParallelTempering(levels=2), pt.Annealing(), None])
+@first_is_quick("method", [pt.ParallelTempering(levels=2), pt.Annealing(), None])
 def test_a_search_for_modes_stops_half_way_and_loses_nothing(method, output, monkeypatch):
     """Each start gets 50 evaluations, which is less than a search takes."""
     calls, alarms, listening = [], [], Alarm.listening

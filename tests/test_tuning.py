@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from harness import first_is_quick
 
 import pytemper as pt
 
@@ -51,10 +52,8 @@ def test_levels_grow_as_the_root_of_the_size_and_a_kept_direction_pays():
     assert runs[2].round_trips > 2 * runs[3].round_trips > 0
 
 
-@pytest.mark.parametrize(
-    "lattice",
-    [pt.Lattice((24, 24), "ferro"), pt.Lattice((5, 5, 5), "gaussian", samples=40)],
-    ids=["ferro", "glass"],
+@first_is_quick(
+    "lattice", [pt.Lattice((24, 24), "ferro"), pt.Lattice((5, 5, 5), "gaussian", samples=40)]
 )
 def test_parallel_tempering_evens_out_rejection(lattice):
     result = pt.run(
