@@ -13,7 +13,7 @@ from pytemper.cli import main
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MARKS = {"sbatch": pytest.mark.slurm, "mpirun": pytest.mark.crowded}
-MARKS |= dict.fromkeys(["class Queens", "queens.py:Queens"], pytest.mark.validation)
+MARKS |= dict.fromkeys(["class Queens", "queens.py:Queens"], pytest.mark.validation)  # slow ones
 EXAMPLES = [
     pytest.param(*block, id=f"{page.stem}-{n}", marks=[MARKS[w] for w in MARKS if w in block[1]])
     for page in PAGES
