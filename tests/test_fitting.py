@@ -72,7 +72,7 @@ class Counted:
 
     def assert_matches(self, result, budget):
         assert sum(size * n for size, n in self.sizes.items()) == result.evaluations <= budget
-        assert len(self.sizes) <= 5
+        assert len(self.sizes) <= 6
 
 
 def assert_in_users_parameters(points):

@@ -151,10 +151,11 @@ def test_a_right_gradient_passes_in_single_precision(offset):
 
 
 @pytest.mark.parametrize("usual", [1, 100, 128, 300, 1024, 2**14])
-def test_batches_have_five_sizes_and_little_padding(usual):
+def test_batches_have_six_sizes_and_little_padding(usual):
     batches, counts = Batches(usual), np.arange(1, 3000)
     rows = np.array([batches.rows(count) for count in counts.tolist()])
-    assert len(set(batches.sizes)) == 5
+    assert len({size for count in counts.tolist() for size in batches.split(count)}) <= 6
+    assert Batches(128).split(128) == (128,)
     assert (np.diff(rows) >= 0).all()
     assert ((counts <= rows) & (rows <= 1.25 * counts)).all()
     for count in (1, 7, 59, 1500):

@@ -10,7 +10,10 @@ MOST_PADDING = 0.25  # as a share of the points
 
 
 class Batches:
-    """Deals points to batches of five `sizes`. The largest holds `usual` points, and 256."""
+    """Deals points to batches of five `sizes`, or of twice the second largest.
+
+    The largest holds `usual` points, and 256.
+    """
 
     def __init__(self, usual: int) -> None:
         top = (max(usual, 256) - 1).bit_length()
@@ -25,6 +28,9 @@ class Batches:
                 padded = 0 < -left % size <= MOST_PADDING * count
                 sizes += [size] * (left // size + padded)
                 left = 0 if padded else left % size
+            if sizes.count(second := self.sizes[1]) >= 2:  # A ladder's sweep is then one call.
+                first = sizes.index(second)
+                sizes[first : first + 2] = [2 * second]
             self._splits[count] = tuple(sizes)
         return self._splits[count]
 
