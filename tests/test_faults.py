@@ -53,7 +53,7 @@ def assert_resumes(layout, output):
     assert_undisturbed(layout, output, sweeps=sweeps)
 
 
-@on_every_layout
+@first_is_quick("layout", layouts.JOBS)
 @pytest.mark.parametrize("kills", [2, pytest.param(50, marks=pytest.mark.validation)])
 def test_kills_change_no_bit_and_leave_no_file(layout, kills, output):
     """Every other kill waits for a write. Half take the whole job, and half one of its ranks."""

@@ -51,6 +51,7 @@ def test_any_rank_count(library, ranks, chosen):
 
 
 @pytest.mark.crowded
+@pytest.mark.validation
 def test_ranks_that_share_memory_with_only_some_others():
     """MPICH can treat the ranks of one node as if they were on two."""
     two_nodes = {"MPIR_CVAR_NUM_CLIQUES": "2"}
